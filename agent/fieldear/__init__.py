@@ -1,0 +1,45 @@
+"""The plugin API. See docs/plugins.md; `fieldear.toolkit` and `fieldear.training` are public too."""
+
+from fieldear import _environment  # noqa: F401  (must run before numpy and onnxruntime load)
+from fieldear.api.blocks import FULL_SCALE, Array, Block, Window
+from fieldear.api.detector import Detection, Detector
+from fieldear.api.errors import FieldearError, RecordingError, SourceError
+from fieldear.api.event import Event
+from fieldear.api.hooks import hookimpl
+from fieldear.api.notifier import Notifier
+from fieldear.api.reader import Reader, Recording
+from fieldear.api.settings import ConfigPath, Settings
+from fieldear.api.source import Source, SourceContext
+from fieldear.api.view import Heatmap, Panel, Span, Trace
+from fieldear.pipeline import find_events
+from fieldear.recordings import open_recording, open_recordings
+from fieldear.registry import find_detector
+
+__all__ = [
+    "FULL_SCALE",
+    "Array",
+    "Block",
+    "ConfigPath",
+    "Detection",
+    "Detector",
+    "Event",
+    "FieldearError",
+    "Heatmap",
+    "Notifier",
+    "Panel",
+    "Reader",
+    "Recording",
+    "RecordingError",
+    "Settings",
+    "Source",
+    "SourceContext",
+    "SourceError",
+    "Span",
+    "Trace",
+    "Window",
+    "find_detector",
+    "find_events",
+    "hookimpl",
+    "open_recording",
+    "open_recordings",
+]

@@ -1,0 +1,1 @@
+"""What plugins are made of. Import these names from `fieldear`."""

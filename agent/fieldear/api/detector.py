@@ -1,0 +1,109 @@
+"""The detector: arrays in, Detections out."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from fieldear.api import settings as base
+from fieldear.api.blocks import Block, Window
+from fieldear.api.errors import FieldearError
+from fieldear.api.event import Event
+from fieldear.api.view import Panel
+from fieldear.toolkit.overview import overview
+
+if TYPE_CHECKING:
+    from fieldear.training import Trainer
+
+
+@dataclass(frozen=True)
+class Detection:
+    label: str
+    confidence: float
+    """From 0 to 1."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """Anything that JSON can hold; numpy numbers and arrays are converted."""
+    start: float | None = None
+    """On the same clock as `Window.start`. Left out, the window's start."""
+    end: float | None = None
+    track: Hashable = None
+    """Detections merge only if their label and their track are equal."""
+
+
+class Detector:
+    """Subclass this, give it a `name` and write `detect`. It opens no device, socket or database.
+
+    `__init__` may change any of the attributes after `takes` to suit its settings.
+    """
+
+    name: ClassVar[str]
+    takes: ClassVar[Literal["waveform", "image"]] = "waveform"
+    Settings: ClassVar[type[base.Settings]] = base.Settings
+    demo_speed: ClassVar[float] = 1
+    """How many times faster than life `fieldear demo` plays `simulate`."""
+
+    sample_rate: float | None = None
+    """Windows are resampled to this rate. None takes the source's."""
+    min_sample_rate: float | None = None
+    """A slower source is refused. By default `sample_rate`, so that nothing is upsampled."""
+    window_s: float = 1.0
+    hop_s: float | None = None
+    """From one window's start to the next; by default `window_s`."""
+    merge_gap_s: float | None = 5.0
+    """Detections that are this close merge. With None, each is an event."""
+    lag_s: float = 0.0
+    """How long before the current window a detection may start."""
+    lead_in_s: float = 2.0
+    """An evidence clip begins this long before its event..."""
+    clip_s: float = 20.0
+    """...and holds at most this much of the event itself."""
+
+    model_id: str | None = None
+    """Goes into each message as `model`."""
+    score: float | None = None
+    """Set it in `detect` to have the station's page draw it against `threshold`."""
+    threshold: float | None = None
+
+    settings: Any
+
+    def __init__(self, settings: base.Settings | None = None) -> None:
+        self.settings = self.Settings.parse({}) if settings is None else settings
+
+    def detect(self, window: Window) -> list[Detection]:
+        """Windows come in order and evenly spaced until `finish`.
+
+        Raise `FieldearError` if the input cannot be used.
+        """
+        raise NotImplementedError(f"{type(self).__name__} has no detect method")
+
+    def finish(self) -> list[Detection]:
+        """At a gap or the end: return what is pending, and forget what assumed continuity."""
+        return []
+
+    def merge(self, event: Event, detection: Detection) -> Mapping[str, Any]:
+        """An event's details once a detection has joined it; by default the most confident's."""
+        return detection.details if detection.confidence > event.confidence else event.details
+
+    def notices(self) -> list[str]:
+        """What the owner should know, for `fieldear status` and `analyze`. Keep it cheap."""
+        return []
+
+    def faults(self) -> list[str]:
+        """Like `notices`, for what makes the station unwell."""
+        return []
+
+    def view(self, blocks: Iterable[Block], events: Sequence[Event]) -> list[Panel]:
+        """The figure for `--plot` and the station's page, from a recording or a clip.
+
+        Called on a fresh instance. Time axes count seconds from the first block.
+        """
+        return [overview(blocks, events)]
+
+    @classmethod
+    def simulate(cls, seed: int) -> Iterator[Block]:
+        """An endless simulated sensor, from time 0, on which this detector finds events."""
+        raise FieldearError(f"the {cls.name} detector has no simulator")
+
+    @classmethod
+    def trainer(cls) -> "type[Trainer]":
+        """For `fieldear train`. Import it inside this method, so that a station never does."""
+        raise FieldearError(f"the {cls.name} detector has no trainer")

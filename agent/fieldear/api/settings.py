@@ -1,0 +1,68 @@
+"""Typed settings, as they come from a configuration table or from `--set`."""
+
+import difflib
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo
+from pydantic_core import ErrorDetails
+
+from fieldear.api.errors import FieldearError
+
+
+def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = info.context["folder"] if info.context else Path()
+    return (folder / path.expanduser()).absolute()
+
+
+ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
+"""A path that, if relative, is relative to the configuration file."""
+
+
+class Settings(BaseModel):
+    """Base of a plugin's settings: a frozen pydantic model that refuses unknown keys."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], folder: Path = Path(), where: str = "") -> Self:
+        """Validate `values`. Errors name the key, under the table `where`, and never a value."""
+        try:
+            return cls.model_validate(dict(values), context={"folder": folder})
+        except ValidationError as error:
+            problems = (_describe(cls, problem, where) for problem in error.errors())
+            raise FieldearError("; ".join(problems)) from None
+
+
+def suggest(word: str, known: typing.Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, or all of them."""
+    known = sorted(known)
+    if nearest := difflib.get_close_matches(word.lower(), known, n=1):
+        return f"did you mean '{nearest[0]}'?"
+    return f"choose from: {', '.join(known)}" if known else "there are none to choose from"
+
+
+def _describe(model: type[BaseModel], problem: ErrorDetails, where: str) -> str:
+    path = [str(part) for part in problem["loc"]]
+    key = ".".join(filter(None, [where, *path]))
+    if problem["type"] == "extra_forbidden":
+        return f"unknown key '{key}': {suggest(path[-1], _keys_at(model, path[:-1]))}"
+    if problem["type"] == "missing":
+        return f"'{key}' is required"
+    reason = problem["msg"].removeprefix("Value error, ")
+    return f"{key}: {reason}" if key else reason
+
+
+def _keys_at(model: type[BaseModel], path: list[str]) -> list[str]:
+    for part in path:
+        if part in model.model_fields:
+            model = _model_in(model.model_fields[part].annotation) or model
+    return list(model.model_fields)
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, typing.get_args(annotation))), None)

@@ -1,0 +1,81 @@
+"""The source: it only produces Blocks."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar
+
+from fieldear.api import settings as base
+from fieldear.api.blocks import Block
+
+
+class SourceContext:
+    """What a source may ask of its station. This base stands in where there is no station."""
+
+    def __init__(
+        self, name: str = "source", state_dir: Path | None = None, plugins_dir: Path | None = None
+    ) -> None:
+        self.name = name
+        """The name of the source's table in the configuration."""
+        self.state_dir = state_dir
+        """A folder of the source's own that outlasts restarts. None outside a station."""
+        self.plugins_dir = plugins_dir
+        """Pass it to `open_recordings`, so that the user's own readers are found."""
+        self.counts: dict[str, int] = {}
+        self.details: dict[str, Any] = {}
+        self.problem: str | None = None
+
+    def count(self, what: str, times: int = 1) -> None:
+        """Add to a counter that `fieldear status` shows, such as `bad_lines`."""
+        self.counts[what] = self.counts.get(what, 0) + times
+
+    def report(self, **details: Any) -> None:
+        """Show measured values in `fieldear status`."""
+        self.details.update(details)
+
+    def complain(self, problem: str | None) -> None:
+        """Mark the source unwell while it goes on producing. None withdraws the complaint."""
+        self.problem = problem
+
+    def settle(self, *, finish: bool) -> None:
+        """Wait until the detectors have seen every block so far and their events are stored.
+
+        With `finish`, as at a gap, they first give up what is pending.
+        """
+
+    def receive(self, timeout_s: float) -> tuple[str, Block] | None:
+        """The next block of one of the `Source.inputs`, with that source's name."""
+        raise NotImplementedError("only a station can feed one source from another")
+
+
+class Source:
+    """Subclass this, give it a `name` (its `type` in the configuration) and write `blocks`.
+
+    A station runs each source in a process of its own. If `blocks` raises or stalls, the station
+    reports it, ends the process and starts a new one a moment later, so a source needs no
+    reconnection logic. If `blocks` returns, the source has ended.
+    """
+
+    name: ClassVar[str]
+    Settings: ClassVar[type[base.Settings]] = base.Settings
+
+    live: bool = True
+    """A live source never waits for a detector. Any other does, and loses nothing."""
+    stall_s: float | None = 5.0
+    """This long without a block is a stall. None if silence is normal."""
+    retry: bool = True
+    """False ends the source at its first failure, where a new start would repeat what it gave."""
+    inputs: tuple[str, ...] = ()
+    """Other sources, whose blocks `context.receive` delivers."""
+
+    settings: Any
+
+    def __init__(
+        self, settings: base.Settings | None = None, context: SourceContext | None = None
+    ) -> None:
+        """Open nothing here: a source is also made just to check a configuration."""
+        self.settings = self.Settings.parse({}) if settings is None else settings
+        self.context = context or SourceContext()
+
+    def blocks(self) -> Iterator[Block]:
+        """Open the sensor and yield. Raise `SourceError` to say what is wrong with it."""
+        raise NotImplementedError(f"{type(self).__name__} has no blocks method")

@@ -1,0 +1,85 @@
+"""One detector, with the windowing before it and the merging after it."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from fieldear.api.blocks import Block, Window
+from fieldear.api.detector import Detector
+from fieldear.api.errors import FieldearError
+from fieldear.api.event import Event
+from fieldear.pipeline.merge import Merger
+from fieldear.pipeline.vetting import StuckInput, vet
+from fieldear.pipeline.windows import Windower
+
+RATE_TOLERANCE = 0.02
+"""A measured rate may fall this far short of a detector's minimum."""
+
+
+class Pipeline:
+    """Feed it Blocks; it yields each revision of each event. Block sizes don't affect them."""
+
+    def __init__(self, detector: Detector, on_window: Callable[[], None] = lambda: None) -> None:
+        self.detector = detector
+        self.windows = 0
+        self._on_window = on_window
+        self._merger = Merger(detector)
+        self._windower: Windower | None = None
+        self._stuck = StuckInput()
+        self._last: Window | None = None
+
+    def feed(self, block: Block) -> Iterator[Event]:
+        self._refuse_unsuitable(block)
+        if block.gap or (self._windower and not self._windower.continues(block)):
+            yield from self.finish()
+        if block.is_image:
+            frame = Window(block.samples, block.start, 0, unit=block.unit, meta=block.meta)
+            yield from self._detect([frame])
+        elif block.samples.size:
+            detector = self.detector
+            self._windower = self._windower or Windower(
+                block, detector.sample_rate, detector.window_s, detector.hop_s or detector.window_s
+            )
+            yield from self._detect(self._windower.feed(block))
+
+    def finish(self) -> Iterator[Event]:
+        """At a gap or the end: close every event. Feeding may go on afterwards."""
+        windower, self._windower = self._windower, None
+        if windower:
+            yield from self._detect(windower.finish())
+        last, self._last, self._stuck = self._last, None, StuckInput()
+        if last:
+            yield from self._merger.add(vet(self.detector.finish(), last))
+        yield from self._merger.close_all()
+
+    def _detect(self, windows: Iterable[Window]) -> Iterator[Event]:
+        for window in windows:
+            self._last = window
+            self.windows += 1
+            stuck_since = self._stuck.since(window)
+            found = vet(self.detector.detect(window), window)
+            yield from self._merger.add([each for each in found if each.start < stuck_since])
+            yield from self._merger.advance(window)
+            self._on_window()
+
+    def _refuse_unsuitable(self, block: Block) -> None:
+        detector = self.detector
+        kind = "image" if block.is_image else "waveform"
+        if kind != detector.takes:
+            raise FieldearError(f"the {detector.name} detector takes {detector.takes}s, not {kind}s")
+        needed_hz = detector.min_sample_rate or detector.sample_rate or 0
+        if kind == "waveform" and block.rate_hz < needed_hz * (1 - RATE_TOLERANCE):
+            raise FieldearError(
+                f"the sample rate of {block.rate_hz:g} Hz is too low: "
+                f"the {detector.name} detector needs at least {needed_hz:g} Hz"
+            )
+
+
+def closed_events(pipeline: Pipeline, blocks: Iterable[Block]) -> Iterator[Event]:
+    """Each event of a whole recording, as it closes."""
+    for block in blocks:
+        yield from (event for event in pipeline.feed(block) if event.state == "closed")
+    yield from (event for event in pipeline.finish() if event.state == "closed")
+
+
+def find_events(detector: Detector, blocks: Iterable[Block]) -> list[Event]:
+    """The events that a station would find in these blocks, in order of their start."""
+    return sorted(closed_events(Pipeline(detector), blocks), key=lambda event: event.start)

@@ -1,0 +1,81 @@
+"""Cuts an unbroken run of Blocks into Windows."""
+
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+
+from fieldear.api.blocks import Array, Block, Window
+from fieldear.toolkit.resample import Resampler
+
+JUMP_S = 1.0
+"""A block that starts this far from where the last one ended is a gap, marked or not."""
+DRIFT_S = 1e-5
+"""Below this, a block's own time differs from the counted time by rounding alone."""
+RATE_CHANGE = 0.01
+
+
+class Windower:
+    def __init__(self, first: Block, rate_hz: float | None, window_s: float, hop_s: float) -> None:
+        self._source_rate_hz = first.rate_hz
+        self._resampler = Resampler(first.rate_hz, rate_hz or first.rate_hz)
+        self._rate_hz = rate_hz or first.rate_hz
+        self._length = max(1, round(window_s * self._rate_hz))
+        self._hop = max(1, round(hop_s * self._rate_hz))
+        self._latest = first
+        self._received = 0
+        self._anchors = deque([(0, first.start)])
+        """(source sample, its time): a new one wherever the source corrected its drift."""
+        self._pending: list[Array] = []
+        self._pending_from = self._pending_to = self._next = 0
+        """Positions in the resampled stream."""
+
+    def continues(self, block: Block) -> bool:
+        latest = self._latest
+        return (
+            (block.channels, block.unit) == (latest.channels, latest.unit)
+            and abs(block.rate_hz / self._source_rate_hz - 1) < RATE_CHANGE
+            and abs(block.start - latest.end) < max(JUMP_S, 2 / block.rate_hz)
+        )
+
+    def feed(self, block: Block) -> Iterator[Window]:
+        sample, time = self._anchors[-1]
+        counted = time + (self._received - sample) / self._source_rate_hz
+        if abs(block.start - counted) > DRIFT_S:
+            self._anchors.append((self._received, block.start))
+        self._received += block.samples.shape[1]
+        self._latest = block
+        return self._cut(self._resampler.feed(block.samples))
+
+    def finish(self) -> Iterator[Window]:
+        """The whole windows that the resampler still held back. A last part-window is dropped."""
+        return self._cut(self._resampler.finish())
+
+    def _cut(self, samples: Array) -> Iterator[Window]:
+        if samples.size:
+            self._pending.append(samples)
+            self._pending_to += samples.shape[1]
+        if self._pending_to < self._next + self._length:
+            return
+        held, latest = np.concatenate(self._pending, axis=1), self._latest
+        while self._next + self._length <= self._pending_to:
+            offset = self._next - self._pending_from
+            yield Window(
+                held[:, offset : offset + self._length].copy(),
+                self._time_of(self._next),
+                self._rate_hz,
+                latest.channels,
+                latest.unit,
+                latest.meta,
+                self._source_rate_hz,
+            )
+            self._next += self._hop
+        keep_from = min(self._next, self._pending_to)
+        self._pending, self._pending_from = [held[:, keep_from - self._pending_from :]], keep_from
+
+    def _time_of(self, position: int) -> float:
+        at = position * self._resampler.down / self._resampler.up
+        while len(self._anchors) > 1 and self._anchors[1][0] <= at:
+            self._anchors.popleft()
+        sample, time = self._anchors[0]
+        return time + (at - sample) / self._source_rate_hz

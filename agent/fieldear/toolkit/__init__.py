@@ -1,0 +1,1 @@
+"""Public parts that more than one plugin needs."""

@@ -1,0 +1,97 @@
+"""The trainer that a detector may bring."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from fieldear.api.detector import Detector
+from fieldear.api.errors import FieldearError
+from fieldear.api.reader import Recording
+from fieldear.pipeline import find_events
+
+BACKGROUND = "background"
+"""The label of a recording in which the detector should find nothing."""
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """One labelled recording. It is hashable, so a trainer can cache features across folds."""
+
+    recording: Recording
+    label: str
+    group: str
+    """Examples of one group are never split between training and testing."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """Its row of the manifest, if there is one."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """A result of a paper's protocol."""
+
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str | float]]
+    leaky: bool = False
+    """Parts of one recording were on both sides of the split, so the figures flatter."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a run of training was asked for."""
+
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """The detector's settings from `--set`, such as `method`."""
+    seed: int = 0
+    on_progress: Callable[[str, int, int], None] = lambda step, done, total: None
+
+    def track(self, items: Sequence[T], step: str) -> Iterable[T]:
+        """Iterate, and show the user how far `step` has come."""
+        for done, item in enumerate(items):
+            self.on_progress(step, done, len(items))
+            yield item
+        self.on_progress(step, len(items), len(items))
+
+
+class Trainer:
+    """Subclass this and write `fit`. The detector's settings must have `model`, a path."""
+
+    needs_torch: ClassVar[bool] = False
+
+    def __init__(self, detector: type[Detector], job: Job) -> None:
+        self.detector = detector
+        self.job = job
+
+    def fit(self, examples: Sequence[Example], out: Path) -> None:
+        """Write one model file. The same examples and seed give the same model."""
+        raise NotImplementedError(f"{type(self).__name__} has no fit method")
+
+    def expected(self, label: str) -> str:
+        """What the detector should say of an example with this label: `rain` is background."""
+        return label
+
+    def predict(self, example: Example, model: Path | None) -> list[str]:
+        """The label of each event in an example, the one that stands for it first.
+
+        None is the model in use.
+        """
+        chosen = {"model": model} if model else {}
+        detector = self.detector(self.detector.Settings.parse({**self.job.settings, **chosen}))
+        events = find_events(detector, example.recording.blocks())
+        events.sort(key=lambda event: event.confidence * event.detections, reverse=True)
+        return [event.label for event in events]
+
+    def recognise(self, path: Path) -> list[Example] | None:
+        """The examples of a data set with a layout of its own, or None if `path` is not one."""
+        return None
+
+    def paper_protocol(self, examples: Sequence[Example]) -> list[Table]:
+        """The paper's own split, repeats and ablations, on these examples."""
+        raise FieldearError(f"the {self.detector.name} detector has no paper protocol")
+
+    def rebuild(self, data: Path | None, out: Path) -> None:
+        """Make the shipped model again, from the simulator and the public recordings in `data`."""
+        raise FieldearError(f"the {self.detector.name} detector ships no model to rebuild")

@@ -1,0 +1,1 @@
+"""Sources, file readers and simulated devices. Each subpackage is a plugin."""

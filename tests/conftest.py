@@ -1,0 +1,12 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real recordings, which are not part of the project."""
+    if not os.environ.get("FIELDEAR_DATA"):
+        pytest.skip("set FIELDEAR_DATA to the folder of real recordings")
+    return Path(os.environ["FIELDEAR_DATA"]).resolve()
