@@ -10,7 +10,7 @@ import numpy as np
 from fieldear.api.blocks import Block
 from fieldear.api.errors import RecordingError, explain
 from fieldear.api.reader import Reader, Recording
-from fieldear.registry import load_plugins
+from fieldear.registry import plugins
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,9 @@ class FileGroup:
             raise RecordingError(f"{self.name}: {explain(error)}") from error
 
 
-def open_recordings(paths: Iterable[Path], plugins_dir: Path | None = None) -> list[FileGroup]:
+def open_recordings(paths: Iterable[Path]) -> list[FileGroup]:
     """Group files into recordings. A folder stands for every readable kind of file below it."""
-    offers = load_plugins(plugins_dir).offers("reader").values()
+    offers = plugins().offers("reader").values()
     readers: list[Reader] = [offer.item() for offer in reversed(offers)]
 
     def reader_of(path: Path) -> Reader | None:
@@ -81,11 +81,9 @@ def open_recordings(paths: Iterable[Path], plugins_dir: Path | None = None) -> l
     return sorted(groups, key=lambda group: min(order[path] for path in group.paths))
 
 
-def open_recording(
-    *paths: Path, sample_rate: float | None = None, plugins_dir: Path | None = None
-) -> Recording:
+def open_recording(*paths: Path, sample_rate: float | None = None) -> Recording:
     """Open files, or a folder, that make exactly one recording."""
-    groups = open_recordings(paths, plugins_dir)
+    groups = open_recordings(paths)
     if len(groups) != 1:
         names = ", ".join(group.name for group in groups[:3])
         raise RecordingError(f"expected one recording, but found {len(groups)}: {names}")

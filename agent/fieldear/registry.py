@@ -1,14 +1,14 @@
 """Finds plugins, in entry points and in a folder. One that is broken harms no other."""
 
 import functools
-import importlib.util
 import sys
-from collections.abc import Iterable
-from dataclasses import dataclass
-from importlib.metadata import entry_points
+import typing
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import pluggy
 
@@ -18,54 +18,92 @@ from fieldear.api.errors import FieldearError, explain
 from fieldear.api.settings import suggest
 
 Kind = Literal["detector", "source", "reader", "notifier", "command"]
+KINDS: tuple[Kind, ...] = typing.get_args(Kind)
 
-Origin = str | Path
-"""Where a plugin comes from: an entry point's name, or a file."""
+
+@dataclass(frozen=True)
+class Installed:
+    """A plugin behind an entry point."""
+
+    target: str
+
+    def __str__(self) -> str:
+        return self.target
+
+    def load(self) -> ModuleType:
+        return EntryPoint("", self.target, hooks.PROJECT).load()
+
+
+@dataclass(frozen=True)
+class DroppedIn:
+    """One version of a file in `plugins_dir`. It still loads after the file has been spoilt."""
+
+    path: Path
+    code: bytes = field(repr=False)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def load(self) -> ModuleType:
+        name = f"fieldear_dropin_{self.path.stem}"
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(self.path)
+        if str(self.path.parent) not in sys.path:
+            sys.path.append(str(self.path.parent))  # So that it can import `_shared.py` beside it.
+        exec(compile(self.code, self.path, "exec"), module.__dict__)
+        return module
+
+
+Origin = Installed | DroppedIn
 
 
 @dataclass(frozen=True)
 class Offer:
     """One thing that a plugin registers."""
 
-    kind: Kind
-    name: str
     origin: Origin
     item: Any
 
 
-def installed_origins() -> list[Origin]:
-    return [entry.name for entry in entry_points(group=hooks.PROJECT)]
+@functools.cache
+def installed() -> list[Installed]:
+    """Ours come first, so that another package can replace what they offer."""
+    found = entry_points(group=hooks.PROJECT)
+    ours_first = sorted(found, key=lambda each: not each.dist or each.dist.name != hooks.PROJECT)
+    return [Installed(each.value) for each in ours_first]
 
 
 def plugin_files(folder: Path | None) -> list[Path]:
     """The plugins in a `plugins_dir`. Tests, hidden files and `_private.py` are not plugins."""
     skipped = (".", "_", "test_", "conftest")
     files = folder.glob("*.py") if folder else ()
-    return sorted(file for file in files if not file.name.startswith(skipped))
+    return sorted(file for file in files if not file.name.startswith(skipped) and file.is_file())
 
 
 class Registry:
-    """Imports the plugins in this process. A station's supervisor uses a `Catalogue` instead."""
+    """Imports plugins into this process. A station's supervisor uses a `Catalogue` instead."""
 
-    def __init__(self, origins: Iterable[Origin]) -> None:
+    def __init__(self, origins: Mapping[Kind, Sequence[Origin]]) -> None:
+        """`origins` says where to look for each kind. None is imported before it is needed."""
         self.problems: dict[Origin, str] = {}
+        self._origins = origins
         self._manager = pluggy.PluginManager(hooks.PROJECT)
         self._manager.add_hookspecs(hooks)
-        self._origins: dict[str, Origin] = {}
+        self._modules: dict[Origin, ModuleType] = {}
         self._offers: dict[Kind, dict[str, Offer]] = {}
-        for origin in origins:
-            self._register(origin)
+
+    @classmethod
+    def of(cls, origins: Sequence[Origin]) -> Self:
+        return cls(dict.fromkeys(KINDS, origins))
 
     def offers(self, kind: Kind) -> dict[str, Offer]:
         """By name. A later origin replaces an earlier one, so a file can replace a built-in."""
         if kind not in self._offers:
             found = self._offers[kind] = {}
-            # Called one by one: through the hook itself, one failure would abort them all.
-            for hook in getattr(self._manager.hook, f"fieldear_{kind}s").get_hookimpls():
-                origin = self._origins[hook.plugin_name]
+            for origin in self._origins.get(kind, ()):
                 try:
-                    items: Any = hook.function()
-                    found |= {_name(item): Offer(kind, _name(item), origin, item) for item in items}
+                    items = () if origin in self.problems else self._items(origin, kind)
+                    found |= {_name(item): Offer(origin, item) for item in items}
                 except (Exception, SystemExit) as error:
                     self.problems[origin] = explain(error)
         return self._offers[kind]
@@ -73,46 +111,52 @@ class Registry:
     def find(self, kind: Kind, name: str) -> Any:
         offers = self.offers(kind)
         if name not in offers:
-            raise unknown_plugin(kind, name, offers, self.problems)
+            raise FieldearError(unknown_plugin(kind, name, offers, self.problems))
         return offers[name].item
 
-    def _register(self, origin: Origin) -> None:
-        name = str(origin)
-        try:
-            self._manager.register(_import(origin), name)
-            self._manager.check_pending()
-            self._origins[name] = origin
-        except (Exception, SystemExit) as error:
-            self.problems[origin] = explain(error)
-            if self._manager.has_plugin(name):
-                self._manager.unregister(name=name)
+    def _items(self, origin: Origin, kind: Kind) -> list[Any]:
+        if origin not in self._modules:
+            module = self._modules[origin] = origin.load()
+            self._manager.register(module, str(origin))
+            try:
+                self._manager.check_pending()
+            except pluggy.PluginValidationError:
+                self._manager.unregister(module)
+                raise
+        # One plugin at a time: in a call to them all, one failure would abort the rest.
+        others = self._manager.get_plugins() - {self._modules[origin]}
+        hook = self._manager.subset_hook_caller(f"fieldear_{kind}s", others)
+        return [item for items in hook() for item in items]
 
 
 def unknown_plugin(
-    kind: Kind, name: str, known: Iterable[str], problems: dict[Origin, str]
-) -> FieldearError:
-    broken = "".join(f"\n{origin} failed to load: {why}" for origin, why in problems.items())
-    return FieldearError(f"no {kind} is called '{name}': {suggest(name, known)}{broken}")
+    kind: Kind, name: str, known: Iterable[str], problems: Mapping[Origin, str]
+) -> str:
+    broken = "".join(f"; {origin} failed to load: {why}" for origin, why in problems.items())
+    return f"no {kind} is called '{name}' ({suggest(name, known)}){broken}"
 
 
-@functools.cache
-def load_plugins(plugins_dir: Path | None = None) -> Registry:
-    return Registry([*installed_origins(), *plugin_files(plugins_dir)])
+_current: Registry | None = None
 
 
-def find_detector(name: str, plugins_dir: Path | None = None) -> type[Detector]:
-    return load_plugins(plugins_dir).find("detector", name)
+def plugins() -> Registry:
+    """This process's plugins: the installed ones, unless it has been given others."""
+    return _current or use_plugins(Registry.of(installed()))
 
 
-def _import(origin: Origin) -> ModuleType:
-    if isinstance(origin, str):
-        return entry_points(group=hooks.PROJECT)[origin].load()
-    spec = importlib.util.spec_from_file_location(f"fieldear_dropin_{origin.stem}", origin)
-    assert spec is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    # Compiled afresh: cached bytecode can't tell apart two saves in the same second.
-    exec(compile(origin.read_bytes(), origin, "exec"), module.__dict__)
-    return module
+def use_plugins(registry: Registry) -> Registry:
+    global _current
+    _current = registry
+    return registry
+
+
+def use_plugins_dir(folder: Path | None) -> None:
+    files = [DroppedIn(path, path.read_bytes()) for path in plugin_files(folder)]
+    use_plugins(Registry.of([*installed(), *files]))
+
+
+def find_detector(name: str) -> type[Detector]:
+    return plugins().find("detector", name)
 
 
 def _name(item: Any) -> str:

@@ -26,7 +26,7 @@ class Simulated(Source):
     settings: Settings
 
     def blocks(self) -> Iterator[Block]:
-        detector = find_detector(self.settings.detector, self.context.plugins_dir)
+        detector = find_detector(self.settings.detector)
         began = time.time()
         for block in paced(detector.simulate(self.settings.seed), self.settings.speed):
             # Its events say so: a simulated alert must never pass for a real one.

@@ -11,15 +11,11 @@ from fieldear.api.blocks import Block
 class SourceContext:
     """What a source may ask of its station. This base stands in where there is no station."""
 
-    def __init__(
-        self, name: str = "source", state_dir: Path | None = None, plugins_dir: Path | None = None
-    ) -> None:
+    def __init__(self, name: str = "source", state_dir: Path | None = None) -> None:
         self.name = name
         """The name of the source's table in the configuration."""
         self.state_dir = state_dir
         """A folder of the source's own that outlasts restarts. None outside a station."""
-        self.plugins_dir = plugins_dir
-        """Pass it to `open_recordings`, so that the user's own readers are found."""
         self.counts: dict[str, int] = {}
         self.details: dict[str, Any] = {}
         self.problem: str | None = None
@@ -43,7 +39,10 @@ class SourceContext:
         """
 
     def receive(self, timeout_s: float) -> tuple[str, Block] | None:
-        """The next block of one of the `Source.inputs`, with that source's name."""
+        """The next block of one of the `Source.inputs`, with that source's name.
+
+        None if none came in time. Raises `EOFError` once every input has ended.
+        """
         raise NotImplementedError("only a station can feed one source from another")
 
 
@@ -62,6 +61,8 @@ class Source:
     """A live source never waits for a detector. Any other does, and loses nothing."""
     stall_s: float | None = 5.0
     """This long without a block is a stall. None if silence is normal."""
+    warm_up_s: float = 0.0
+    """How much longer than `stall_s` the first block may take."""
     retry: bool = True
     """False ends the source at its first failure, where a new start would repeat what it gave."""
     inputs: tuple[str, ...] = ()

@@ -42,8 +42,6 @@ class FileSource(Source):
 
     def blocks(self) -> Iterator[Block]:
         settings = self.settings
-        recording = open_recording(
-            *settings.path, sample_rate=settings.sample_rate, plugins_dir=self.context.plugins_dir
-        )
+        recording = open_recording(*settings.path, sample_rate=settings.sample_rate)
         began = time.time() if recording.start is None else 0
         return shifted(paced(recording.blocks(), settings.speed), began)

@@ -1,0 +1,3 @@
+from fieldear.cli import main
+
+main()
