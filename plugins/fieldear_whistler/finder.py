@@ -1,0 +1,138 @@
+"""The default method: search along dispersion curves, and have a network judge each find."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fieldear import Array, Detection, Window
+from fieldear.toolkit.model import Model
+from fieldear_whistler import features, search
+from fieldear_whistler.features import RATE_HZ, SCALES, spectrograms
+from fieldear_whistler.search import AFTER_S, BEFORE_S, Candidates, find_candidates
+from fieldear_whistler.traces import ROWS, Trace, distinct, measure
+
+LABEL = "whistler"
+FEATURES = {
+    "rate_hz": RATE_HZ,
+    "bands": [features.LOW_HZ, features.HIGH_HZ, features.BANDS],
+    "frames": [[scale.size, scale.hop] for scale in SCALES],
+    "patch": [ROWS, search.COLUMNS],
+}
+STEP_S = 4.0
+"""Each search settles this much time, and sees `BEFORE_S` and `AFTER_S` around it."""
+OVERLAP_S = 0.3
+"""Searches overlap, so that every view of a trace near a boundary meets the others."""
+SHORTEST_S = 0.1
+BATCH = 16
+"""Candidates go through the network a few at a time, to keep its memory small."""
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """The network's answers, one row for each candidate."""
+
+    logits: Array
+    presence: Array
+    """(n, rows): the chance that the trace shows in each."""
+    offsets: Array
+    """(n, rows): how many columns it lies after the candidate's curve."""
+    spreads: Array
+    """Its standard deviation in time, in columns."""
+    embeddings: Array
+    """(n, width): what the logit is drawn from."""
+
+
+def judge(model: Model, candidates: Candidates) -> Verdicts:
+    """There must be at least one candidate."""
+    batches = [
+        model.run(
+            patches=candidates.patches[at : at + BATCH], context=candidates.context[at : at + BATCH]
+        )
+        for at in range(0, len(candidates.patches), BATCH)
+    ]
+    return Verdicts(*(np.concatenate(each) for each in zip(*batches, strict=True)))
+
+
+class TraceFinder:
+    """Holds the last few seconds, and reports each trace once it has passed whole."""
+
+    sample_rate = RATE_HZ
+    window_s = hop_s = 0.1
+    merge_gap_s = None
+    lag_s = BEFORE_S + STEP_S + AFTER_S
+
+    def __init__(self, model: Model, threshold: float) -> None:
+        self.score = 0.0
+        self._model = model
+        self._least_logit = np.log(threshold / (1 - threshold))
+        self._windows: list[Window] = []
+        self._settled_s = 0.0
+        """From the first window held, as are the times of the reported traces."""
+        self._reported: list[Trace] = []
+
+    def detect(self, window: Window) -> list[Detection]:
+        self._windows.append(window)
+        until_s = self._settled_s + STEP_S
+        if len(self._windows) < round((until_s + AFTER_S) / self.window_s):
+            return []
+        found = self._settle(until_s)
+        dropped_s = until_s - BEFORE_S
+        del self._windows[: round(dropped_s / self.window_s)]
+        self._settled_s = BEFORE_S
+        self._reported = [
+            replace(each, curve=replace(each.curve, stroke_s=each.curve.stroke_s - dropped_s))
+            for each in self._reported
+            if each.anchor_s > dropped_s
+        ]
+        return found
+
+    def finish(self) -> list[Detection]:
+        found = self._settle(np.inf) if self._windows else []
+        self._windows, self._settled_s, self._reported = [], 0.0, []
+        return found
+
+    def _settle(self, until_s: float) -> list[Detection]:
+        samples = np.concatenate([window.samples for window in self._windows], axis=1)
+        held_s = samples.shape[1] / RATE_HZ
+        candidates = find_candidates(
+            spectrograms(samples), self._settled_s - OVERLAP_S, min(until_s + OVERLAP_S, held_s)
+        )
+        traces = distinct(self._traces(candidates), self._reported)
+        due = [each for each in traces if each.anchor_s < until_s + OVERLAP_S / 2]
+        self._reported += due
+        return [self._detection(each, held_s) for each in sorted(due, key=Trace.span_s)]
+
+    def _traces(self, candidates: Candidates) -> list[Trace]:
+        self.score = 0.0
+        if not len(candidates.patches):
+            return []
+        verdicts = judge(self._model, candidates)
+        self.score = _chance(verdicts.logits.max())
+        traces = (
+            measure(
+                candidates.arrival_s[n],
+                float(candidates.hop_s[n]),
+                float(verdicts.logits[n]),
+                verdicts.presence[n],
+                verdicts.offsets[n],
+                float(verdicts.spreads[n]),
+            )
+            for n in np.flatnonzero(verdicts.logits >= self._least_logit)
+        )
+        return [trace for trace in traces if trace]
+
+    def _detection(self, trace: Trace, held_s: float) -> Detection:
+        details = {
+            "dispersion_sqrt_s": round(trace.dispersion_sqrt_s, 1),
+            "low_hz": round(trace.low_hz),
+            "high_hz": round(trace.high_hz),
+        }
+        start, end = (self._clock(np.clip(at_s, 0, held_s)) for at_s in trace.span_s())
+        return Detection(LABEL, _chance(trace.logit), details, start, end)
+
+    def _clock(self, at_s: float) -> float:
+        return self._windows[0].start + at_s
+
+
+def _chance(logit: float) -> float:
+    return float(0.5 + 0.5 * np.tanh(logit / 2))

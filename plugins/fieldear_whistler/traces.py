@@ -1,0 +1,96 @@
+"""From the network's verdicts on candidates to one measured trace for each whistler."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fieldear import Array
+from fieldear_whistler.dispersion import CUTOFF_NOSES, Curve, apparent_dispersion, fit_curve
+from fieldear_whistler.features import BAND_HZ, BANDS
+from fieldear_whistler.search import ANCHOR_HZ
+
+ROWS = 16
+"""The network answers for this many equal groups of bands."""
+MIN_ROWS = 3
+DISPERSIONS_SQRT_S = (2, 190)
+"""Outside these, a falling tone is something else."""
+SAME_SHARE = 0.4
+"""A trace that runs along another for this share of its length is that one again."""
+
+
+def to_rows(by_band: Array) -> Array:
+    return by_band.reshape(*by_band.shape[:-1], ROWS, BANDS // ROWS).mean(axis=-1)
+
+
+ROW_HZ = to_rows(BAND_HZ)
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    curve: Curve
+    low_hz: float
+    high_hz: float
+    hop_s: float
+    """The resolution at which it was seen."""
+    spread_s: float
+    logit: float
+
+    @property
+    def anchor_s(self) -> float:
+        return float(self.curve.arrival_s(ANCHOR_HZ))
+
+    @property
+    def dispersion_sqrt_s(self) -> float:
+        return apparent_dispersion(self.curve, self.low_hz, self.high_hz)
+
+    @property
+    def band_hz(self) -> Array:
+        return BAND_HZ[(self.low_hz <= BAND_HZ) & (self.high_hz >= BAND_HZ)]
+
+    def span_s(self) -> tuple[float, float]:
+        arrival_s = self.curve.arrival_s(self.band_hz)
+        return float(arrival_s.min() - self.spread_s), float(arrival_s.max() + self.spread_s)
+
+    def repeats(self, other: "Trace") -> bool:
+        reach_s = 1.5 * max(self.hop_s, other.hop_s) + 2 * max(self.spread_s, other.spread_s)
+        for band_hz in (self.band_hz, other.band_hz):
+            ours, theirs = self.curve.arrival_s(band_hz), other.curve.arrival_s(band_hz)
+            # Where a curve is nearly level, a small error in frequency is a large one in time.
+            near = abs(ours - theirs) < reach_s + 0.7 * abs(np.gradient(ours))
+            if near.mean() >= SAME_SHARE:
+                return True
+        return False
+
+
+def measure(
+    arrival_s: Array, hop_s: float, logit: float, presence: Array, offsets: Array, spread: float
+) -> Trace | None:
+    """Fit a curve to where the network sees the trace, or None if no whistler has that shape.
+
+    `presence` and `offsets` are by row; `offsets` and `spread` are in columns of the patch.
+    """
+    rows = np.flatnonzero(presence > 0.5)
+    if len(rows) < MIN_ROWS:
+        return None
+    seen_s = to_rows(arrival_s) + offsets * hop_s
+    # A level stretch of a trace says little about when it passes.
+    weights = presence**2 / (1 + (np.gradient(seen_s) / hop_s / 12) ** 2)
+    curve = fit_curve(ROW_HZ[rows], seen_s[rows], weights[rows])
+    edges_hz = BAND_HZ.reshape(ROWS, -1)
+    low_hz = edges_hz[rows[0], 0]
+    high_hz = min(edges_hz[rows[-1], -1], CUTOFF_NOSES * curve.nose_hz)
+    if low_hz >= curve.nose_hz:
+        return None
+    trace = Trace(curve, float(low_hz), float(high_hz), hop_s, spread * hop_s, logit)
+    least, most = DISPERSIONS_SQRT_S
+    return trace if least <= trace.dispersion_sqrt_s <= most else None
+
+
+def distinct(traces: Iterable[Trace], known: Iterable[Trace] = ()) -> list[Trace]:
+    """Each trace once, and none that is `known`. The finest view wins, as it parts neighbours."""
+    known, kept = list(known), list[Trace]()
+    for trace in sorted(traces, key=lambda each: (each.hop_s, -each.logit)):
+        if not any(trace.repeats(other) for other in (*known, *kept)):
+            kept.append(trace)
+    return kept
