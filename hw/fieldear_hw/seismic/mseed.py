@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from pymseed import DataEncoding, MiniSEEDError, MS3Record, clibmseed, sourceid2nslc
+from pymseed import DataEncoding, MiniSEEDError, MS3Record, sourceid2nslc
+from pymseed.clib import clibmseed
 
 from fieldear import Array, RecordingError
 from fieldear_hw.seismic.pieces import PIECE_SAMPLES, Piece

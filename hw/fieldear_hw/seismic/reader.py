@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from fieldear import Block, FieldearError, Reader, Recording, RecordingError
+from fieldear.toolkit.stationxml import Sensor, is_stationxml, read_stationxml
 from fieldear_hw.seismic import align, grouping, sac
 from fieldear_hw.seismic.pieces import Piece
-from fieldear_hw.seismic.stationxml import Sensor, is_stationxml, read_stationxml
 
 MAX_CHANNELS = 256
 SLOWEST_SHARE = 0.1
