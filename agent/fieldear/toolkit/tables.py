@@ -196,7 +196,7 @@ class Row:
         return self._parsed(column, lambda text: _cells.parse_number(text, mark))
 
     def time(self, column: str | int, clock: str | int | None = None) -> float:
-        """Unix time; UTC unless the cell has an offset. `clock` is a column with the time of day."""
+        """Unix time; UTC unless an offset is given. `clock` is a column with the time of day."""
         order = functools.partial(self.table._day_first, self._position(column))
         rest = "" if clock is None else f" {self.text(clock)}"
         return self._parsed(column, lambda text: _cells.parse_time(text + rest, order))

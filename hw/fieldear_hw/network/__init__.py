@@ -1,0 +1,11 @@
+"""Infrasound sensors on the network: Raspberry Boom datacasts and SeedLink servers."""
+
+from fieldear import Source, hookimpl
+
+
+@hookimpl
+def fieldear_sources() -> list[type[Source]]:
+    from fieldear_hw.network.boom_source import BoomSource
+    from fieldear_hw.network.seedlink import SeedLinkSource
+
+    return [BoomSource, SeedLinkSource]

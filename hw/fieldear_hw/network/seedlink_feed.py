@@ -1,0 +1,99 @@
+"""One connection to a SeedLink server, as Blocks of one channel each."""
+
+import contextlib
+import queue
+import threading
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from pymseed import MiniSEEDError, MS3Record, sourceid2nslc
+from seedlink_client import Protocol, SeedLink
+
+from fieldear import Block, SourceError
+from fieldear_hw.network.address import CONNECT_S, Address, reason
+
+V3_NUMBERS = 1 << 24
+RATES_HZ = (0.001, 100_000)
+
+
+class Record(NamedTuple):
+    station: str
+    number: int
+    block: Block | None
+    """None if the record is damaged."""
+
+
+def station_of(stream: str) -> str:
+    return "_".join(stream.split(".")[:2])
+
+
+def decode(payload: bytes) -> Block | None:
+    """A miniSEED record's samples. None if it is damaged, or holds none."""
+    try:
+        record = MS3Record.parse(payload, unpack_data=True)
+        if record.sampletype not in ("i", "f", "d") or not record.numsamples:
+            return None
+        name = ".".join(sourceid2nslc(record.sourceid))
+        with np.errstate(over="ignore", invalid="ignore"):
+            samples = record.np_datasamples.astype(np.float32)
+    except (MiniSEEDError, ValueError):
+        return None
+    if not (RATES_HZ[0] <= record.samprate <= RATES_HZ[1] and np.isfinite(samples).all()):
+        return None
+    return Block(samples, record.starttime_seconds, record.samprate, (name,), "counts")
+
+
+class Feed:
+    """The client blocks without limit, so it runs in a thread."""
+
+    def __init__(self, server: Address, streams: Sequence[str], resume: Mapping[str, int]) -> None:
+        self._server = server
+        self._client = SeedLink(*server, timeout=CONNECT_S, clientname="fieldear")
+        self._records: queue.Queue[Record | Exception] = queue.Queue(maxsize=64)
+        self._closed = threading.Event()
+        threading.Thread(target=self._collect, args=(streams, resume), daemon=True).start()
+
+    def get(self, timeout_s: float) -> Record | None:
+        try:
+            record = self._records.get(timeout=timeout_s)
+        except queue.Empty:
+            return None
+        if isinstance(record, Exception):
+            cause = record.__cause__ if isinstance(record.__cause__, OSError) else record
+            raise SourceError(f"SeedLink server {self._server}: {reason(cause)[:200]}")
+        return record
+
+    def close(self) -> None:
+        self._closed.set()
+        self._client.close()
+
+    def _collect(self, streams: Sequence[str], resume: Mapping[str, int]) -> None:
+        client = self._client
+        try:
+            client.connect()
+            for station in dict.fromkeys(map(station_of, streams)):
+                codes = [name.split(".")[2:] for name in streams if station_of(name) == station]
+                number = resume.get(station)
+                if number is not None and client.protocol is Protocol.V3:
+                    number %= V3_NUMBERS
+                client.add_stream(
+                    station,
+                    ["".join(code) for code in codes],
+                    # The client asks for the record after the one that it is given.
+                    seqnum=None if number is None else number - 1,
+                )
+            for packet in client.collect(reconnect=False):
+                if packet.seqnum is not None:
+                    self._put(Record(packet.station_id, packet.seqnum, decode(packet.payload)))
+            raise ConnectionError("it ended the stream")
+        except Exception as error:  # Whatever it is, the source must hear of it.
+            self._put(error)
+        finally:
+            client.close()
+
+    def _put(self, item: Record | Exception) -> None:
+        while not self._closed.is_set():
+            with contextlib.suppress(queue.Full):
+                return self._records.put(item, timeout=0.5)
+        return None

@@ -1,0 +1,134 @@
+"""The `vt` source."""
+
+import contextlib
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import Self
+
+from pydantic import Field, PositiveFloat, model_validator
+
+import fieldear
+from fieldear import Block, ConfigPath, Source, SourceContext, SourceError
+from fieldear.toolkit.clock import SampleClock
+from fieldear_hw.network.address import Address, AddressSetting
+from fieldear_hw.network.pressure import CountsPerPa, in_pascals
+from fieldear_hw.vt import links
+from fieldear_hw.vt.decoder import Decoder
+
+FOREVER_S = 1e9
+WRONG_RATE = 0.01
+
+
+class VtSource(Source):
+    """A vlfrx-tools stream, or another station's `fieldear forward`, over TCP, a pipe or serial."""
+
+    name = "vt"
+
+    class Settings(fieldear.Settings):
+        connect: AddressSetting | None = None
+        listen: AddressSetting | None = None
+        pipe: ConfigPath | None = None
+        serial: ConfigPath | None = None
+        baud: int = Field(115_200, ge=50, le=12_000_000)
+        counts_per_pa: CountsPerPa | None = None
+        live: bool = True
+        """False makes the sender wait for the detectors, as suits a replayed recording."""
+        stall_s: PositiveFloat = 5
+
+        @model_validator(mode="after")
+        def _has_one_link(self) -> Self:
+            if [self.connect, self.listen, self.pipe, self.serial].count(None) != 3:
+                raise ValueError("set exactly one of connect, listen, pipe and serial")
+            return self
+
+    settings: Settings
+
+    def __init__(
+        self, settings: fieldear.Settings | None = None, context: SourceContext | None = None
+    ) -> None:
+        super().__init__(settings, context)
+        self.live, self.stall_s = self.settings.live, self.settings.stall_s
+        if not self.settings.connect:
+            # Until the first packet the source itself says what is wrong, and keeps its end open.
+            self.warm_up_s = FOREVER_S
+        self._receiving = False
+        self._heard = 0.0
+        self._clock: SampleClock | None = None
+
+    def blocks(self) -> Iterator[Block]:
+        from fieldear_hw.serial.port import read_port
+
+        settings = self.settings
+        self._heard = time.monotonic()
+        if settings.listen:
+            blocks = self._listened(settings.listen)
+        elif settings.connect:
+            blocks = self._decoded(links.connected(settings.connect), str(settings.connect))
+        elif settings.pipe:
+            blocks = self._decoded(links.piped(settings.pipe), str(settings.pipe))
+        elif settings.serial:
+            blocks = self._decoded(read_port(settings.serial, settings.baud), str(settings.serial))
+        with contextlib.closing(blocks):
+            for block in blocks:
+                yield in_pascals(block, settings.counts_per_pa if block.unit != "Pa" else None)
+
+    def _listened(self, address: Address) -> Generator[Block, None, None]:
+        """From the first caller that sends a packet; a port scan does not count."""
+        with address.listen() as listener:
+            while True:
+                while not links.is_readable(listener, links.POLL_S):
+                    self._complain_if_silent(f"no sender on TCP {address}{address.why_unheard()}")
+                connection, (host, *_) = listener.accept()
+                try:
+                    with connection:
+                        link = links.received(connection, host)
+                        yield from self._decoded(link, host, lambda: links.is_readable(listener))
+                except SourceError:
+                    if self._receiving:
+                        raise
+
+    def _decoded(
+        self, link: links.Link, peer: str, has_rival: Callable[[], bool] = lambda: False
+    ) -> Generator[Block, None, None]:
+        decoder = Decoder(self.context.count)
+        silence = f"{peer} sends nothing"
+        try:
+            with contextlib.closing(link):
+                for data in link:
+                    blocks = decoder.feed(data, paused=not data)
+                    if data:
+                        silence = f"{peer} sends " + ("nothing" if blocks else "no whole vt packet")
+                    yield from self._timed(blocks, relative=decoder.relative)
+                    if self._complain_if_silent(silence) and has_rival() and not self._receiving:
+                        return
+        except SourceError:
+            yield from self._timed(decoder.finish(), relative=decoder.relative)
+            yield from self._clock.flush() if self._clock else ()
+            raise
+
+    def _timed(self, blocks: Iterable[Block], *, relative: bool) -> Iterator[Block]:
+        """A stream whose times count from its own start is given this machine's."""
+        for block in blocks:
+            self._receiving = True
+            self.context.complain(None)
+            if relative:
+                yield from self._clocked(block)
+            else:
+                yield block
+            self._heard = time.monotonic()
+        yield from self._clock.feed([]) if self._clock else ()
+
+    def _clocked(self, block: Block) -> Iterator[Block]:
+        if self._clock is None or abs(block.rate_hz / self._nominal_hz - 1) > WRONG_RATE:
+            yield from self._clock.flush() if self._clock else ()
+            self._clock, self._nominal_hz = SampleClock(block.rate_hz), block.rate_hz
+        yield from self._clock.feed(
+            block.samples, lost=block.gap, channels=block.channels, unit=block.unit, meta=block.meta
+        )
+
+    def _complain_if_silent(self, problem: str) -> bool:
+        # A little before the station would, as the source can say more.
+        silent = time.monotonic() - self._heard > 0.8 * self.settings.stall_s
+        if silent:
+            self.context.complain(problem)
+        return silent
