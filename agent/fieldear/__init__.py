@@ -1,4 +1,4 @@
-"""The plugin API. See docs/plugins.md; `fieldear.toolkit` and `fieldear.training` are public too."""
+"""The plugin API (docs/plugins.md). `fieldear.toolkit` and `fieldear.training` are public too."""
 
 from fieldear import _environment  # noqa: F401  (must run before numpy and onnxruntime load)
 from fieldear.api.blocks import FULL_SCALE, Array, Block, Window

@@ -161,16 +161,18 @@ class Config(Settings):
     storage: StorageConfig = StorageConfig()
     mqtt: MqttConfig | None = None
     page: PageConfig | None = None
-    sources: dict[Name, SourceTable] = {}
-    detectors: dict[Name, DetectorTable] = {}
-    notifiers: dict[Name, NotifierTable] = {}
+    sources: dict[Name, SourceTable] = Field(default_factory=dict)
+    detectors: dict[Name, DetectorTable] = Field(default_factory=dict)
+    notifiers: dict[Name, NotifierTable] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _references_hold(self) -> Self:
         for name, detector in self.detectors.items():
             if detector.source not in self.sources:
                 hint = suggest(detector.source, self.sources)
-                raise ValueError(f"detectors.{name}: no source is called '{detector.source}': {hint}")
+                raise ValueError(
+                    f"detectors.{name}: no source is called '{detector.source}': {hint}"
+                )
         for name, notifier in self.notifiers.items():
             for wanted in set(notifier.detectors or ()) - set(self.detectors):
                 hint = suggest(wanted, self.detectors)
@@ -204,3 +206,12 @@ def load_config(path: Path) -> Config:
         return Config.parse(values, path.absolute().parent)
     except FieldearError as error:
         raise FieldearError(f"{path}: {error}") from None
+
+
+def load_data_dir(path: Path) -> Path:
+    """Only `[station]` must be right, so that `status` can tell of a rejected reload."""
+    try:
+        station = StationConfig.parse(read_toml(path)["station"], path.absolute().parent)
+    except (FieldearError, KeyError, TypeError, ValueError):
+        station = load_config(path).station
+    return station.data_dir

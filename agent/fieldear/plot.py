@@ -42,7 +42,13 @@ def _draw(axes: Any, panel: Panel) -> None:
         low, high = heatmap.colour_limits()
         extent = (*heatmap.x_range, *heatmap.y_range)
         image = axes.imshow(
-            heatmap.values, "magma", aspect="auto", vmin=low, vmax=high, origin="lower", extent=extent
+            heatmap.values,
+            "magma",
+            aspect="auto",
+            vmin=low,
+            vmax=high,
+            origin="lower",
+            extent=extent,
         )
         axes.figure.colorbar(image, label=heatmap.label, pad=0.01, fraction=0.03)
         axes.autoscale(False)

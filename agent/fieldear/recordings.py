@@ -70,8 +70,9 @@ def open_recordings(paths: Iterable[Path]) -> list[FileGroup]:
     files: dict[Path, Reader | None] = {}
     for path in map(Path, paths):
         below = sorted(path.rglob("[!.]*")) if path.is_dir() else []
+        readable: dict[Path, Reader | None]
         readable = {file: reader for file in below if (reader := reader_of(file))}
-        files |= readable or {path: reader_of(path)}
+        files.update(readable or {path: reader_of(path)})
 
     groups = [FileGroup([path], None) for path, reader in files.items() if reader is None]
     for reader in readers:

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+import traceback
 import typing
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -39,12 +40,22 @@ class DroppedIn:
     """One version of a file in `plugins_dir`. It still loads after the file has been spoilt."""
 
     path: Path
-    code: bytes = field(repr=False)
+    code: bytes | None = field(repr=False)
+    """None if it could not be read."""
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls(path, path.read_bytes())
+        except OSError:
+            return cls(path, None)
 
     def __str__(self) -> str:
         return str(self.path)
 
     def load(self) -> ModuleType:
+        if self.code is None:
+            raise FieldearError("it cannot be read: check its permissions")
         name = f"fieldear_dropin_{self.path.stem}"
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(self.path)
@@ -73,11 +84,15 @@ def installed() -> list[Installed]:
     return [Installed(each.value) for each in ours_first]
 
 
-def plugin_files(folder: Path | None) -> list[Path]:
+def dropped_in(folder: Path | None) -> list[DroppedIn]:
     """The plugins in a `plugins_dir`. Tests, hidden files and `_private.py` are not plugins."""
     skipped = (".", "_", "test_", "conftest")
-    files = folder.glob("*.py") if folder else ()
-    return sorted(file for file in files if not file.name.startswith(skipped) and file.is_file())
+    files = sorted(folder.glob("*.py")) if folder else ()
+    return [DroppedIn.read(file) for file in files if not file.name.startswith(skipped)]
+
+
+def all_origins(plugins_dir: Path | None) -> list[Origin]:
+    return [*installed(), *dropped_in(plugins_dir)]
 
 
 class Registry:
@@ -105,7 +120,7 @@ class Registry:
                     items = () if origin in self.problems else self._items(origin, kind)
                     found |= {_name(item): Offer(origin, item) for item in items}
                 except (Exception, SystemExit) as error:
-                    self.problems[origin] = explain(error)
+                    self.problems[origin] = explain(error) + _line_in(origin, error)
         return self._offers[kind]
 
     def find(self, kind: Kind, name: str) -> Any:
@@ -151,8 +166,7 @@ def use_plugins(registry: Registry) -> Registry:
 
 
 def use_plugins_dir(folder: Path | None) -> None:
-    files = [DroppedIn(path, path.read_bytes()) for path in plugin_files(folder)]
-    use_plugins(Registry.of([*installed(), *files]))
+    use_plugins(Registry.of(all_origins(folder)))
 
 
 def find_detector(name: str) -> type[Detector]:
@@ -163,3 +177,9 @@ def _name(item: Any) -> str:
     if isinstance(item, type):
         return str(item.name)  # type: ignore[attr-defined]
     return item.info.name if hasattr(item, "info") else item.__name__.replace("_", "-")
+
+
+def _line_in(origin: Origin, error: BaseException) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename == str(origin)]
+    return f" (line {lines[-1]})" if lines else ""

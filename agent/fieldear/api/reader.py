@@ -14,7 +14,7 @@ class Recording:
     blocks: Callable[[], Iterator[Block]]
     """Reads from the beginning at each call, in bounded memory."""
     start: float | None = None
-    """The Unix time of the first block. If the files don't say it is None, and blocks begin at 0."""
+    """The Unix time of the first block. None if the files don't say: blocks then begin at 0."""
     duration_s: float | None = None
 
 

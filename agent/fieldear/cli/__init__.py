@@ -33,7 +33,9 @@ class _Commands(TyperGroup):
         elif cmd_name in plugins().offers("command"):
             item = plugins().find("command", cmd_name)
         else:
-            raise FieldearError(f"no command '{cmd_name}': {suggest(cmd_name, self.list_commands(ctx))}")
+            raise FieldearError(
+                f"no command '{cmd_name}': {suggest(cmd_name, self.list_commands(ctx))}"
+            )
         holder = typer.Typer(**STYLE)
         if isinstance(item, typer.Typer):
             holder.add_typer(item, name=cmd_name)

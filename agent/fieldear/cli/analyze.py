@@ -29,7 +29,8 @@ def analyze(
     groups = open_recordings(paths)
     if plot and len(groups) > 1:
         raise FieldearError(f"--plot draws one recording, and these are {len(groups)}")
-    failed, remarks = False, set()
+    failed = False
+    remarks: set[str] = set()
     for group in groups:
         try:
             recording = group.open(sample_rate)

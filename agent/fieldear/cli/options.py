@@ -1,9 +1,9 @@
 """Options that several commands share."""
 
-import tomllib
-from datetime import UTC, datetime
 import re
 import time
+import tomllib
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any
 

@@ -64,7 +64,9 @@ class Pipeline:
         detector = self.detector
         kind = "image" if block.is_image else "waveform"
         if kind != detector.takes:
-            raise FieldearError(f"the {detector.name} detector takes {detector.takes}s, not {kind}s")
+            raise FieldearError(
+                f"the {detector.name} detector takes {detector.takes}s, not {kind}s"
+            )
         needed_hz = detector.min_sample_rate or detector.sample_rate or 0
         if kind == "waveform" and block.rate_hz < needed_hz * (1 - RATE_TOLERANCE):
             raise FieldearError(

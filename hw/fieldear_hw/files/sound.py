@@ -1,14 +1,24 @@
 """Reads WAV, FLAC, OGG and MP3, and a station's own evidence clips."""
 
+import contextlib
+import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import soundfile
+from pydantic import ValidationError
 
-from fieldear import Block, Reader, Recording, RecordingError
+from fieldear import Array, Block, Reader, Recording, RecordingError
+from fieldear.toolkit.stamp import ClipStamp
+from fieldear_hw.files.unfinished import open_mended
 
-BLOCK_SAMPLES = 32_768
+log = logging.getLogger(__name__)
+
+BLOCK_VALUES = 65_536
+"""Samples of all channels together."""
+UNKNOWN_LENGTH = 2**62
 
 
 class SoundReader(Reader):
@@ -18,14 +28,64 @@ class SoundReader(Reader):
     suffixes = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".w64", ".rf64")
 
     def read(self, paths: Sequence[Path], sample_rate: float | None) -> Recording:
-        with soundfile.SoundFile(paths[0]) as file:
-            rate_hz, duration_s = file.samplerate, file.frames / file.samplerate
+        with _open(paths[0]) as file:
+            stamp, length = _stamp(file.comment), file.frames
+            rate_hz = stamp.rate_hz if stamp else file.samplerate
+        start = stamp.start if stamp else 0
+        fields: dict[str, Any] = (
+            stamp.model_dump(include={"channels", "unit", "meta"}) if stamp else {}
+        )
 
         def blocks() -> Iterator[Block]:
-            with soundfile.SoundFile(paths[0]) as file:
-                done = 0
-                while len(frames := file.read(BLOCK_SAMPLES, "float32", always_2d=True)):
-                    yield Block(frames.T, done / rate_hz, rate_hz)
-                    done += len(frames)
+            done = 0
+            for frames in _frames(paths[0]):
+                yield Block(frames.T, start + done / rate_hz, rate_hz, **fields)
+                done += len(frames)
 
-        return Recording(paths, blocks, None, duration_s)
+        duration_s = length / rate_hz if length < UNKNOWN_LENGTH else None
+        return Recording(paths, blocks, stamp.start if stamp else None, duration_s)
+
+
+class _Stream(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        """soundfile would seek after each read, which garbles MP3 and fails in a cut FLAC."""
+        return False
+
+
+@contextlib.contextmanager
+def _open(path: Path) -> Iterator[soundfile.SoundFile]:
+    with open_mended(path) as content:
+        try:
+            file = _Stream(content)
+        except soundfile.LibsndfileError as error:
+            raise RecordingError(f"not audio that can be read: {error.error_string}") from None
+        with file:
+            yield file
+
+
+def _frames(path: Path) -> Iterator[Array]:
+    """(time, channels) arrays, as far as the file can be decoded."""
+    with _open(path) as file:
+        done = 0
+        while True:
+            # Marked, so that what was decoded before an error can be told from what was not.
+            frames = np.full((max(1, BLOCK_VALUES // file.channels), file.channels), np.nan, "f4")
+            try:
+                frames = file.read(out=frames)
+            except soundfile.LibsndfileError:
+                if len(frames := frames[~np.isnan(frames[:, 0])]):
+                    yield frames
+                end_s = (done + len(frames)) / file.samplerate
+                log.warning("%s is cut short or damaged; read its first %.1f s", path, end_s)
+                return
+            if not len(frames):
+                return
+            done += len(frames)
+            yield frames
+
+
+def _stamp(comment: str) -> ClipStamp | None:
+    try:
+        return ClipStamp.model_validate_json(comment)
+    except ValidationError:
+        return None

@@ -1,0 +1,81 @@
+"""`fieldear status`"""
+
+import contextlib
+import sqlite3
+from typing import Any
+
+import typer
+
+from fieldear.api.errors import FieldearError
+from fieldear.cli.options import AsJson, ConfigFile
+from fieldear.cli.output import brief, print_json, print_table, printable
+from fieldear.config import DEFAULT_PATH, Config, load_config, load_data_dir
+from fieldear.control import Daemon
+from fieldear.station.health import Health, delivery, heading
+from fieldear.store import Store
+
+
+def status(config: ConfigFile = DEFAULT_PATH, as_json: AsJson = False) -> None:
+    """Show the station's health. Exits with 1 if it is unwell."""
+    try:
+        health = Daemon(load_data_dir(config)).health()
+    except FieldearError as error:
+        health = _without_daemon(load_config(config), str(error))
+    if as_json:
+        print_json(health)
+    else:
+        _print_health(health)
+    raise typer.Exit(0 if health["ok"] else 1)
+
+
+def _without_daemon(config: Config, problem: str) -> Health:
+    stored: Health = {"outbox": {}}
+    refusals: list[str] = []
+    unreadable = contextlib.suppress(FieldearError, OSError, sqlite3.Error)
+    with unreadable, Store.existing(config.station.data_dir) as store:
+        stored, refusals = delivery(config, store)
+    parts: Health = {"running": False, "sources": {}, "detectors": {}, "notifiers": {}}
+    return heading(config, [problem, *refusals]) | parts | stored
+
+
+def _print_health(health: Health) -> None:
+    print(f"{health['station']} is {'well' if health['ok'] else 'UNWELL'}")
+    for problem in health["problems"]:
+        print(f"  ! {printable(problem)}")
+    for name, detector in health["detectors"].items():
+        for notice in detector["notices"]:
+            print(f"  - detectors.{name}: {printable(notice)}")
+    rows = [
+        *([f"sources.{n}", each["state"], _source(each)] for n, each in health["sources"].items()),
+        *(
+            [f"detectors.{name}", each["state"], _figures(each, _DETECTOR_FIGURES)]
+            for name, each in health["detectors"].items()
+        ),
+        *([name, _link(health, name), brief(box)] for name, box in health["outbox"].items()),
+    ]
+    if health["running"]:
+        rows.append(["clock", health["clock"], health["time"]])
+        rows += [[part, "", text] for part in ("disk", "board") if (text := _figures(health[part]))]
+    if rows:
+        print()
+        print_table(["part", "state", "figures"], rows)
+
+
+_DETECTOR_FIGURES = ("model", "windows", "events", "dropped_blocks", "restarts")
+
+
+def _figures(part: dict[str, Any], keys: tuple[str, ...] = ()) -> str:
+    return brief({key: part[key] for key in keys or part if part[key] is not None})
+
+
+def _source(source: dict[str, Any]) -> str:
+    own = _figures(source, ("plugin", "rate_hz", "channels", "unit", "restarts"))
+    return f"{own} {brief(source['counts'] | source['details'])}"
+
+
+def _link(health: Health, destination: str) -> str:
+    if not health["running"]:
+        return ""
+    if destination == "mqtt":
+        return "connected" if health["mqtt"] and health["mqtt"]["connected"] else "away"
+    return health["notifiers"].get(destination.partition(".")[2], {}).get("state", "")

@@ -1,0 +1,126 @@
+"""How commands and the page talk to a running daemon: a Unix socket in its `data_dir`.
+
+A request is one JSON object. The answer is JSON objects, or Blocks. Nothing is pickled, since
+the two ends may be different users.
+"""
+
+import contextlib
+import io
+import json
+import os
+import socket
+import struct
+from collections.abc import Iterator
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fieldear.api.blocks import Block
+from fieldear.api.errors import FieldearError
+
+SOCKET = "station.sock"
+ANSWER_TIMEOUT_S = 10
+
+
+class NotRunningError(FieldearError):
+    def __init__(self) -> None:
+        super().__init__("the station is not running")
+
+
+@contextlib.contextmanager
+def socket_address(data_dir: Path) -> Iterator[str]:
+    """A short path to the socket: an address holds only 108 bytes, and `data_dir` may be longer."""
+    folder = os.open(data_dir, os.O_PATH)
+    try:
+        yield f"/proc/self/fd/{folder}/{SOCKET}"
+    finally:
+        os.close(folder)
+
+
+def as_connection(channel: socket.socket) -> Connection:
+    for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):
+        channel.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", ANSWER_TIMEOUT_S, 0))
+    return Connection(channel.detach())
+
+
+def send_json(connection: Connection, value: Any) -> None:
+    connection.send_bytes(json.dumps(value, default=repr).encode())
+
+
+def send_block(connection: Connection, block: Block) -> None:
+    arrays = {key: value for key, value in block.meta.items() if isinstance(value, np.ndarray)}
+    names = ("start", "rate_hz", "channels", "unit", "gap", "clock")
+    fields = {name: getattr(block, name) for name in names}
+    meta = {key: value for key, value in block.meta.items() if key not in arrays}
+    send_json(connection, {"block": fields, "meta": meta, "arrays": list(arrays)})
+    for array in (block.samples, *arrays.values()):
+        content = io.BytesIO()
+        np.save(content, array, allow_pickle=False)
+        connection.send_bytes(content.getvalue())
+
+
+class Daemon:
+    """The client's end."""
+
+    def __init__(self, data_dir: Path) -> None:
+        self._data_dir = data_dir
+
+    def health(self) -> dict[str, Any]:
+        [health] = self._ask(ask="health")
+        return health
+
+    def scores(self) -> dict[str, Any]:
+        """For each detector, its `threshold` and its latest `scores` as [time, score]."""
+        [scores] = self._ask(ask="scores")
+        return scores["detectors"]
+
+    def recent(self, source: str) -> list[Block]:
+        """About the last minute of a source, back to its latest gap."""
+        return list(self._ask(ask="recent", source=source))
+
+    def listen(self, source: str) -> Iterator[Block]:
+        """A source's blocks from now on."""
+        return (block for block in self.poll(source) if block)
+
+    def poll(self, source: str) -> Iterator[Block | None]:
+        """Like `listen`, with a None for each silent second."""
+        yield from self._ask(ask="listen", source=source)
+        raise NotRunningError
+
+    def _ask(self, **request: str) -> Iterator[Any]:
+        with self._connect() as connection:
+            try:
+                send_json(connection, request)
+                while (answer := json.loads(connection.recv_bytes())) != "end":
+                    if answer and "error" in answer:
+                        raise FieldearError(answer["error"])
+                    yield _block(connection, answer) if answer and "block" in answer else answer
+            except BlockingIOError:
+                raise FieldearError("the station does not answer") from None
+            except (EOFError, ConnectionError):
+                raise NotRunningError from None
+
+    def _connect(self) -> Connection:
+        try:
+            with (
+                socket.socket(socket.AF_UNIX) as channel,
+                socket_address(self._data_dir) as address,
+            ):
+                channel.connect(address)
+                return as_connection(channel)
+        except PermissionError:
+            raise FieldearError(f"no access to {self._data_dir}: try sudo") from None
+        except OSError:
+            raise NotRunningError from None
+
+
+def _block(connection: Connection, header: dict[str, Any]) -> Block:
+    def array() -> Any:
+        return np.load(io.BytesIO(connection.recv_bytes()), allow_pickle=False)
+
+    samples = array()
+    meta = header["meta"] | {key: array() for key in header["arrays"]}
+    fields = header["block"] | {"channels": tuple(header["block"]["channels"])}
+    return Block(samples, meta=meta, **fields)

@@ -1,0 +1,58 @@
+"""A thread of the daemon that can be stopped, and that shows whether it still makes progress."""
+
+import logging
+import threading
+import time
+
+log = logging.getLogger(__name__)
+
+STUCK_AFTER_S = 120.0
+
+
+class Service:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.stopping = threading.Event()
+        self._beat_at = time.monotonic()
+        self._thread = threading.Thread(target=self._guarded, name=name, daemon=True)
+
+    def serve(self) -> None:
+        """Work until `stopping` is set, calling `beat` or `pause` often."""
+        raise NotImplementedError
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self.stopping.set()
+
+    def join(self, timeout_s: float) -> None:
+        self._thread.join(timeout_s)
+
+    @property
+    def running(self) -> bool:
+        return self._thread.is_alive()
+
+    @property
+    def stuck(self) -> bool:
+        return self.running and time.monotonic() - self._beat_at > STUCK_AFTER_S
+
+    def beat(self) -> None:
+        self._beat_at = time.monotonic()
+
+    def pause(self, seconds: float) -> None:
+        """Sleep, unless stopped."""
+        until = time.monotonic() + seconds
+        self.beat()
+        while (left_s := until - time.monotonic()) > 0 and not self.stopping.wait(min(left_s, 10)):
+            self.beat()
+
+    def _guarded(self) -> None:
+        while True:
+            try:
+                return self.serve()
+            except Exception:
+                log.exception("%s failed unexpectedly and starts again", self.name)
+            # No beat: one that keeps failing becomes stuck, and the watchdog sees that.
+            if self.stopping.wait(5):
+                return None

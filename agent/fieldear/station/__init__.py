@@ -1,0 +1,1 @@
+"""The daemon. docs/architecture.md shows how its processes and threads fit together."""

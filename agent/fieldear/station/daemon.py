@@ -1,0 +1,72 @@
+"""Starts a station in this process."""
+
+import contextlib
+import fcntl
+import importlib
+import logging
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from fieldear.api.errors import FieldearError
+from fieldear.config import load_config
+from fieldear.station.blueprint import Blueprint, check_runnable
+from fieldear.station.host_clock import HostClock
+from fieldear.station.nursery import Nursery
+from fieldear.station.station import EXIT_CRASHED, Station
+from fieldear.station.systemd import Systemd
+
+log = logging.getLogger(__name__)
+
+PRELOADED = ("onnxruntime", "numpy.fft")
+"""Imported before the fork, so that the detectors share one copy."""
+
+
+def run_station(config_path: Path, clock: HostClock | None = None) -> int:
+    """Gives the exit code. Call it from the main thread, before any other has started."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    config = load_config(config_path)
+    check_runnable(config)
+    systemd, wake = Systemd(), threading.Event()
+    for module in PRELOADED:
+        importlib.import_module(module)
+    with contextlib.closing(Nursery()) as nursery, _claimed(config.station.data_dir):
+        blueprint = Blueprint(config_path, config, nursery, wake)
+        orders = blueprint.first_plan().values()
+        if mistakes := [order.problem for order in orders if order.verdict == "mistake"]:
+            raise FieldearError(f"{config_path}: {'; '.join(mistakes)}")
+        try:
+            station = Station(blueprint, nursery, wake, systemd, clock or HostClock())
+            _handle_signals(station)
+            return station.run()
+        except FieldearError:
+            raise
+        except Exception:
+            # Python's own status for this is 1, after which the unit would not restart.
+            log.exception("the station failed")
+            return EXIT_CRASHED
+
+
+def _handle_signals(station: Station) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: setattr(station, "stop_asked", True))
+    signal.signal(signal.SIGHUP, lambda *_: setattr(station, "reload_asked", True))
+
+
+@contextlib.contextmanager
+def _claimed(data_dir: Path) -> Iterator[None]:
+    """Lock the folder itself: that needs no free space, and ends with the process."""
+    data_dir.mkdir(mode=0o750, parents=True, exist_ok=True)
+    if not os.access(data_dir, os.W_OK):
+        raise FieldearError(f"cannot write to {data_dir}: check its owner, or set station.data_dir")
+    folder = os.open(data_dir, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise FieldearError(f"another station is already running in {data_dir}") from None
+        yield
+    finally:
+        os.close(folder)

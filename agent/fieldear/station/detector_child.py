@@ -1,0 +1,86 @@
+"""A detector's own process."""
+
+import math
+import time
+from multiprocessing.connection import Connection
+from typing import NamedTuple
+
+from fieldear.api.detector import Detector
+from fieldear.pipeline import Pipeline
+from fieldear.station.spec import Spec
+
+TICK_EVERY_S = 0.2
+TICK = "tick"
+"""Sent between windows, so that a long block is not taken for a hang."""
+FINISH = "finish"
+REMARKS_EVERY_S = 1.0
+MAX_REMARKS = 10
+MAX_REMARK_LENGTH = 300
+
+
+class Traits(NamedTuple):
+    lead_in_s: float
+    clip_s: float
+    reach_s: float
+    """How far past an event its detector has to look."""
+    merge_gap_s: float
+    model_id: str | None
+
+
+class Done(NamedTuple):
+    """The answer to a block, after its events."""
+
+    windows: int
+    score: float | None
+    threshold: float | None
+    remarks: tuple[list[str], list[str]] | None
+    """Notices and faults, now and then."""
+
+
+def run_detector(connection: Connection, spec: Spec) -> None:
+    detector: Detector = spec.build()
+    heard_at = remarked_at = -math.inf
+    peak: float | None = None
+
+    def on_window() -> None:
+        nonlocal heard_at, peak
+        if (score := _finite(detector.score)) is not None:
+            peak = score if peak is None else max(peak, score)
+        if time.monotonic() - heard_at > TICK_EVERY_S:
+            heard_at = time.monotonic()
+            connection.send(TICK)
+
+    def done() -> Done:
+        nonlocal remarked_at
+        remarks = None
+        if time.monotonic() - remarked_at > REMARKS_EVERY_S:
+            remarked_at = time.monotonic()
+            remarks = _short(detector.notices()), _short(detector.faults())
+        return Done(pipeline.windows, peak, _finite(detector.threshold), remarks)
+
+    pipeline = Pipeline(detector, on_window)
+    connection.send(_traits(detector))
+    while True:
+        connection.send(done())
+        message = connection.recv()
+        heard_at, peak = time.monotonic(), None
+        for event in pipeline.finish() if message == FINISH else pipeline.feed(message):
+            connection.send(event)
+
+
+def _traits(detector: Detector) -> Traits:
+    return Traits(
+        float(detector.lead_in_s),
+        float(detector.clip_s),
+        float(detector.lag_s + detector.window_s),
+        float(detector.merge_gap_s or 0),
+        detector.model_id and str(detector.model_id)[:100],
+    )
+
+
+def _finite(value: float | None) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+def _short(remarks: list[str]) -> list[str]:
+    return [str(remark)[:MAX_REMARK_LENGTH] for remark in remarks[:MAX_REMARKS]]

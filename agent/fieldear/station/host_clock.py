@@ -1,0 +1,28 @@
+"""The state of the machine's clock. A Pi has no battery, so it may start days wrong."""
+
+import ctypes
+import time
+from pathlib import Path
+
+STEP_S = 0.25
+"""A smaller change of the offset is no step. NTP's slewing doesn't change it at all."""
+_TIME_ERROR = 5
+_libc = ctypes.CDLL(None)
+
+
+class HostClock:
+    def __init__(self) -> None:
+        self.boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+    def offset_s(self) -> float:
+        """Wall time less the time since boot. It changes only when the wall clock is stepped."""
+        while True:
+            before = time.clock_gettime(time.CLOCK_BOOTTIME)
+            wall = time.time()
+            if time.clock_gettime(time.CLOCK_BOOTTIME) - before < 0.001:  # Not interrupted.
+                return wall - before
+
+    def synced(self) -> bool:
+        """The kernel's word, which chrony, ntpd and systemd-timesyncd all keep up."""
+        read_only_request = ctypes.create_string_buffer(256)
+        return 0 <= _libc.adjtimex(read_only_request) < _TIME_ERROR

@@ -1,0 +1,140 @@
+"""The supervisor's handle on one child, and how a child reports a failure."""
+
+import contextlib
+import functools
+import mmap
+import os
+import select
+import signal
+import time
+import traceback
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from fieldear.api.errors import FieldearError, explain
+from fieldear.station.nursery import Nursery
+
+START_TIMEOUT_S = 60.0
+"""For importing a plugin and building it. A Pi Zero on a cold card is slow."""
+MAX_PROBLEM_LENGTH = 500
+CHECK_EVERY_S = 0.25
+
+
+class WorkerError(Exception):
+    """A child failed. The message says how."""
+
+    def __init__(self, problem: str, mistake: bool = False) -> None:
+        super().__init__(problem)
+        self.mistake = mistake
+        """The plugin itself refused something: a `FieldearError`, and no crash."""
+
+
+class SilenceError(WorkerError):
+    """A child said nothing in the time that it had."""
+
+
+class _Failure(NamedTuple):
+    problem: str
+    mistake: bool
+
+
+def default_memory_limit_mb() -> float:
+    return min(512, os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE / 2**20 / 2)
+
+
+class Worker:
+    """Every way in which the child can fail becomes a `WorkerError`."""
+
+    def __init__(
+        self,
+        nursery: Nursery,
+        name: str,
+        main: Callable[..., None],
+        *args: Any,
+        memory_limit_mb: float | None = None,
+        on_wait: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`on_wait` is called a few times a second while `receive` waits, and may raise."""
+        self._nursery = nursery
+        self._memory_limit_mb = memory_limit_mb or default_memory_limit_mb()
+        self._on_wait = on_wait
+        self._checked_at = 0.0
+        self._exit_code: int | None = None
+        self.pid, self._connection = nursery.spawn(name, functools.partial(_reporting, main), *args)
+        self._poll = select.poll()
+        self._poll.register(self._connection, select.POLLIN)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.end()
+
+    def send(self, message: Any) -> None:
+        try:
+            self._connection.send(message)
+        except OSError:
+            self.receive(0)  # Its last words, if it had any.
+            raise self._death() from None
+
+    def has_message(self, wait_s: float = 0) -> bool:
+        return bool(self._poll.poll(wait_s * 1000))
+
+    def receive(self, timeout_s: float) -> Any:
+        deadline = time.monotonic() + timeout_s
+        while not self.has_message(min(CHECK_EVERY_S, max(0, deadline - time.monotonic()))):
+            self._on_wait()
+            self.check_memory()
+            if time.monotonic() >= deadline:
+                raise SilenceError(f"it hung: no answer for {timeout_s:.0f} s")
+        self.check_memory()
+        try:
+            message = self._connection.recv()
+        except (EOFError, OSError):
+            raise self._death() from None
+        except Exception as error:
+            raise WorkerError(f"it sent something other than plain data: {error}") from None
+        if isinstance(message, _Failure):
+            raise WorkerError(*message)
+        return message
+
+    def check_memory(self) -> None:
+        if time.monotonic() - self._checked_at < CHECK_EVERY_S:
+            return
+        self._checked_at = time.monotonic()
+        _, resident, mapped, *_ = Path(f"/proc/{self.pid}/statm").read_bytes().split()
+        if (int(resident) - int(mapped)) * mmap.PAGESIZE / 2**20 > self._memory_limit_mb:
+            raise WorkerError(f"it took over {self._memory_limit_mb:.0f} MiB (memory_limit_mb)")
+
+    def ask_to_end(self, grace_s: float) -> None:
+        """Give a child that handles SIGTERM the time to close its device."""
+        if self._exit_code is None:
+            os.kill(self.pid, signal.SIGTERM)
+            self._poll.modify(self._connection, select.POLLHUP)
+            self._poll.poll(grace_s * 1000)
+
+    def end(self) -> int:
+        if self._exit_code is None:
+            self._exit_code = self._nursery.end(self.pid)
+            self._connection.close()
+        return self._exit_code
+
+    def _death(self) -> WorkerError:
+        code = self.end()
+        how = f"died of {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
+        return WorkerError(f"its process {how}")
+
+
+def _reporting(main: Callable[..., None], connection: Connection, *args: Any) -> None:
+    try:
+        main(connection, *args)
+    except (Exception, SystemExit) as error:
+        mistake = isinstance(error, FieldearError)
+        problem = explain(error)[:MAX_PROBLEM_LENGTH]
+        if not mistake:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            problem += f" ({Path(place.filename).name}, line {place.lineno})"
+        with contextlib.suppress(OSError):
+            connection.send(_Failure(problem, mistake))
