@@ -1,0 +1,95 @@
+"""The substorm detector."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
+
+import fieldear
+from fieldear import Block, ConfigPath, Detection, Detector, Event, Panel, Window
+from fieldear.toolkit.model import Model
+from fieldear_substorm.features import CONTEXT, FEATURES, MAX_STEP_S, Flow, UnitMaker
+from fieldear_substorm.flow import optical_flow
+from fieldear_substorm.locate import onset_place, onset_time
+from fieldear_substorm.scoring import PeakPicker, Scored, Scorer
+
+if TYPE_CHECKING:
+    from fieldear.training import Trainer
+
+ONSET = "onset"
+Method = Literal["local", "paper"]
+SHIPPED: dict[Method, Path] = {
+    "local": Path(__file__).with_name("model.onnx"),
+    "paper": Path(__file__).with_name("paper.onnx"),
+}
+SLOWEST_CADENCE_S = 200.0
+NOTICE_AFTER_FRAMES = 4
+
+
+class SubstormDetector(Detector):
+    """Auroral substorm onsets, from a satellite's imager or an all-sky camera."""
+
+    name = "substorm"
+    takes = "image"
+    demo_speed = 150
+    merge_gap_s = None
+    lead_in_s = 600.0
+    lag_s = clip_s = (CONTEXT + 2) * MAX_STEP_S
+
+    class Settings(fieldear.Settings):
+        method: Method | None = None
+        """By default that of the `model`, or else `local`."""
+        model: ConfigPath | None = None
+        threshold: float = Field(0.5, gt=0, lt=1)
+        min_separation_s: float = Field(1_200, ge=0)
+        """A brightening this soon after an onset is part of its expansion."""
+
+    settings: Settings
+
+    def __init__(self, settings: Settings | None = None, flow: Flow = optical_flow) -> None:
+        super().__init__(settings)
+        method = self.settings.method
+        path = self.settings.model or SHIPPED[method or "local"]
+        self.model = Model(
+            path, self.name, dict.fromkeys([method] if method else SHIPPED, FEATURES)
+        )
+        self.model_id, self.threshold = self.model.id, self.settings.threshold
+        self._flow = flow
+        self._maker, self._scorer = UnitMaker(flow), Scorer(self.model)
+        self._peaks = PeakPicker(self.settings.threshold, self.settings.min_separation_s)
+        self._latest: float | None = None
+        """The time of the last frame, and of the last that the network saw."""
+        self._judged_to = 0.0
+        self._slow_frames = 0
+
+    def detect(self, window: Window) -> list[Detection]:
+        slow = self._latest is not None and window.start - self._latest > SLOWEST_CADENCE_S
+        self._slow_frames, self._latest = (self._slow_frames + 1) * slow, window.start
+        if not (unit := self._maker.feed(window)):
+            return []
+        found = self._report(self._peaks.finish()) if unit.first else []
+        self._judged_to = window.start
+        if scored := self._scorer.feed(unit):
+            self.score = scored.score
+            found += self._report(self._peaks.feed(scored))
+        return found
+
+    def finish(self) -> list[Detection]:
+        self._maker = UnitMaker(self._flow)
+        return self._report(self._peaks.finish())
+
+    def _report(self, peak: Scored | None) -> list[Detection]:
+        if peak is None:
+            return []
+        details = {}
+        if peak.unit.picture.kind == "oval":
+            mlat_deg, mlt_h = onset_place(peak)
+            details = {"mlt_h": round(mlt_h, 2) % 24, "mlat_deg": round(mlat_deg, 1)}
+        return [Detection(ONSET, peak.score, details, onset_time(peak), self._judged_to)]
+
+    @classmethod
+    def simulate(cls, seed: int) -> Iterator[Block]:
+        from fieldear_substorm.simulate import demo
+
+        return demo(seed)

@@ -1,0 +1,80 @@
+"""Runs of units with their labels, from the simulator or from a user's sequences."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fieldear import Array
+from fieldear_substorm.features import CONTEXT, Kind, Unit, units_of
+from fieldear_substorm.simulate import simulate_clip
+
+MAX_UNITS = 48
+"""Longer runs are cut, with an overlap, so that a batch holds several scenes."""
+UNSEEN_UNITS = 8
+"""For this long after an onset outside the view, its bulge may come in: neither right nor wrong."""
+
+
+@dataclass(frozen=True)
+class Onset:
+    time: float
+    place: tuple[float, float] | None = None
+    """Magnetic latitude in degrees, and local time in hours."""
+    seen: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    kind: Kind
+    planes: Array
+    """(units, image and flow planes, rows, columns), float16."""
+    quiet: Array
+    """(units,): how firmly each is taught as no onset."""
+    onsets: Sequence[tuple[int, Onset]]
+    """With the index of the first unit that shows each."""
+
+
+def simulated_clips(seed: int, indices: Iterable[int], kind: Kind) -> list[Clip]:
+    clips: list[Clip] = []
+    for index in indices:
+        night = simulate_clip(seed, index, kind)
+        # A frame in the first moments of the rise shows nothing yet.
+        onsets = [
+            Onset(each.time + each.rise_s / 5, night.camera.place(each), night.camera.sees(each))
+            for each in night.onsets
+        ]
+        clips += labelled_clips(units_of(night.frames()), onsets)
+    return clips
+
+
+def labelled_clips(units: Iterable[Unit], onsets: Sequence[Onset]) -> Iterator[Clip]:
+    run: list[Unit] = []
+    context = 0
+    for unit in units:
+        if unit.first or len(run) == MAX_UNITS:
+            yield from _label(run, context, onsets)
+            run, context = ([], 0) if unit.first else (run[-2 * CONTEXT :], CONTEXT)
+        run.append(unit)
+    yield from _label(run, context, onsets)
+
+
+def _label(run: Sequence[Unit], context: int, onsets: Sequence[Onset]) -> Iterator[Clip]:
+    """The first `context` units were taught with the clip before."""
+    judged = range(max(1, context), len(run) - CONTEXT)
+    if not judged:
+        return
+    times, indices = np.array([unit.picture.time for unit in run]), np.arange(len(run))
+    quiet, found = np.isin(indices, judged).astype(np.float32), []
+    for onset in onsets:
+        index = int(np.searchsorted(times, onset.time))
+        if not times[0] - (times[1] - times[0]) < onset.time <= times[-1]:
+            continue
+        # Lists, and people, disagree by a frame or two about when a substorm began.
+        quiet[abs(indices - index) == 2] *= 0.3
+        quiet[abs(indices - index) <= 1] = 0
+        if not onset.seen:
+            quiet[index : index + UNSEEN_UNITS] = 0
+        elif index in judged:
+            found.append((index, onset))
+    planes = np.stack([np.concatenate([unit.image, unit.flow]) for unit in run])
+    yield Clip(run[0].picture.kind, planes.astype(np.float16), quiet, found)
