@@ -1,0 +1,72 @@
+"""DEMON: cavitation noise swells with each turn of the shaft and each passing blade."""
+
+import numpy as np
+
+from fieldear import Array
+from fieldear_ship.lofar import MAINS_HZ, WINDOW_S, background, decibels, hann, median, peaks
+
+BAND_HZ = 400
+BANDS = range(200, 3_400, BAND_HZ)
+"""Lower edges. Each band is demodulated alone, so that the loudest doesn't drown the rest."""
+STEP_HZ = 1 / WINDOW_S
+LOW_HZ = 0.75
+TOP_HZ = 120
+PEAK_DB = 11.5
+"""Noise alone reaches this in about one window of thirty."""
+FAMILY_DB = 8.5
+"""Enough for a peak that falls on a harmonic of others."""
+SHAFT_HZ = (0.8, 60.0)
+MAX_BLADES = 7
+SNAP = 6.0
+"""Envelopes are cut off at this many times their median power: a shrimp's snap is far louder."""
+
+
+def envelopes(samples: Array) -> Array:
+    """(bands, time): the power in each band against its median, at twice `BAND_HZ`."""
+    width = round(BAND_HZ * WINDOW_S)
+    first = round(BANDS.start * WINDOW_S)
+    spectrum = np.fft.rfft(samples)
+    bands = spectrum[first : first + len(BANDS) * width].reshape(-1, width)
+    # Two steady tones in a band beat like a propeller, so strong lines are cut down first.
+    size = abs(bands)
+    ceiling = 3 * median(size.T)[:, None] + 1e-30
+    analytic = np.fft.ifft(bands * (ceiling / np.maximum(size, ceiling)), 2 * width)
+    power = analytic.real**2 + analytic.imag**2
+    return power / (median(power.T)[:, None] + 1e-300)
+
+
+def modulation_db(band_envelopes: Array) -> Array:
+    """The spectrum of the bands' common envelope, above its background, in steps of `STEP_HZ`."""
+    envelope = np.minimum(band_envelopes, SNAP).mean(axis=0)
+    spectrum = np.fft.rfft((envelope - envelope.mean()) * hann(len(envelope)) ** 0.5)
+    spectrum_db = decibels(abs(spectrum[: round(TOP_HZ / STEP_HZ)]) ** 2)
+    spectrum_db -= background(spectrum_db, 48, 0.5)
+    rates_hz = np.arange(len(spectrum_db)) * STEP_HZ
+    buzz = abs(rates_hz[:, None] / np.outer(MAINS_HZ, [1, 2]).ravel() - 1) < 0.015
+    return np.where(buzz.any(axis=1) | (rates_hz < LOW_HZ - STEP_HZ), 0, spectrum_db)
+
+
+def shaft_rate(spectrum_db: Array) -> tuple[float, float] | None:
+    """The fundamental of a family of modulation peaks, in Hz, and the family's strength in dB.
+
+    One peak alone gives None: it may be the blade rate as well as the shaft's.
+    """
+    bins = peaks(spectrum_db, FAMILY_DB, round(LOW_HZ / STEP_HZ))[:16]
+    heights_db = spectrum_db[np.rint(bins).astype(int)]
+    if len(bins) < 2 or heights_db[0] < PEAK_DB:
+        return None
+    rates_hz = bins * STEP_HZ
+    # The strongest peak is the shaft rate or a low multiple of it, as a rule the blade rate.
+    candidates_hz = rates_hz[0] / np.arange(1, MAX_BLADES + 1)[:, None]
+    orders = np.maximum(np.rint(rates_hz / candidates_hz), 1)
+    fits = (abs(rates_hz - orders * candidates_hz) < STEP_HZ / 2) & (orders <= 2 * MAX_BLADES)
+    # A peak is only believed as far as it stands above what noise does.
+    strengths_db = (fits * (heights_db - FAMILY_DB + 1)).sum(axis=1)
+    strengths_db[(candidates_hz[:, 0] < SHAFT_HZ[0]) | (candidates_hz[:, 0] > SHAFT_HZ[1])] = 0
+    strengths_db[fits.sum(axis=1) < 2] = 0
+    # Half the true rate fits every peak too, and sometimes one more by chance.
+    best = int(np.argmax(strengths_db > max(strengths_db.max() - 3, 0)))
+    if not strengths_db[best]:
+        return None
+    members, multiples = rates_hz[fits[best]], orders[best, fits[best]]
+    return float(members @ multiples / (multiples @ multiples)), float(strengths_db[best])

@@ -1,0 +1,140 @@
+"""What the default method measures in a window. Nothing here depends on the gain."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fieldear import Array
+from fieldear_ship import demon, lofar
+from fieldear_ship.lofar import RATE_HZ, TOP_HZ, Lofar, background, decibels, median
+
+SETTINGS = {"version": 1, "rate_hz": RATE_HZ, "window_s": lofar.WINDOW_S, "top_hz": TOP_HZ}
+"""Kept in each model file. Raise the version with any change to a feature."""
+
+SHAPE_EDGES_HZ = np.rint(12.5 * 2 ** (np.arange(17) / 2)).astype(int)
+LINE_EDGES_HZ = (10, 50, 150, 400, 1_000, TOP_HZ)
+LEVEL_EDGES_HZ = (30, 100, 200, 400, 800, 1_600, TOP_HZ)
+MODULATION_EDGES_HZ = (demon.LOW_HZ, 4, 12, 40, demon.TOP_HZ)
+RIPPLE_BINS = 8
+SHORT_FRAME = 512
+MAX_TONAL_DB = 30.0
+"""A propeller brings noise with its lines. Lines this far above all of it are electronic."""
+LINES_BY_CHANCE = 2
+MODULATION_BY_CHANCE_DB = 14.0
+RIPPLE_BY_CHANCE = 0.15
+"""Plain noise exceeds each of these in fewer than one window in a thousand."""
+
+
+@dataclass(frozen=True)
+class Measures:
+    vector: Array
+    """The model's input."""
+    is_mechanical: bool
+    """There is noise, and more order in it than chance gives. Without both, no model is asked."""
+    lines_hz: Array
+    lines_db: Array
+    modulation_db: Array
+
+
+def measure(samples: Array) -> Measures:
+    """Of one window at `RATE_HZ`, which must not be constant."""
+    samples = samples.astype(np.float64)
+    samples = (samples - samples.mean()) / samples.std()
+    raw = lofar.analyse(samples)
+    clean = lofar.without_hum(raw)
+    envelopes = demon.envelopes(samples)
+    modulation_db = demon.modulation_db(envelopes)
+    ripple = _ripple(clean)
+    parts: list[Array] = [
+        _shape(clean),
+        _lines(clean),
+        _persistence(clean.frames_db, LINE_EDGES_HZ),
+        _persistence(ripple, [edge // RIPPLE_BINS for edge in (16, 400, 1_200, TOP_HZ)]),
+        _steadiness(samples),
+        _modulation(envelopes, modulation_db),
+        np.array([_tonal_db(clean)]),
+    ]
+    has_order = (
+        len(clean.lines_hz) > LINES_BY_CHANCE
+        or modulation_db.max() > MODULATION_BY_CHANCE_DB
+        or _persistence(ripple, (2, ripple.shape[1]))[0] > RIPPLE_BY_CHANCE
+    )
+    is_mechanical = bool(has_order and _tonal_db(raw) < MAX_TONAL_DB)
+    vector = np.concatenate(parts).astype(np.float32)
+    return Measures(vector, is_mechanical, raw.lines_hz, raw.strengths_db(), modulation_db)
+
+
+def _shape(spectra: Lofar) -> Array:
+    """The background in half octaves against its mean, then its slopes over three of them."""
+    levels_db = np.add.reduceat(spectra.background_db, SHAPE_EDGES_HZ[:-1]) / np.diff(
+        SHAPE_EDGES_HZ
+    )
+    levels_db -= levels_db[4:].mean()
+    return np.concatenate([levels_db, (levels_db[3:] - levels_db[:-3])[::2]])
+
+
+def _lines(spectra: Lofar) -> Array:
+    """How many lines there are in each band, how strong, and how evenly spaced."""
+    counts = np.histogram(spectra.lines_hz, LINE_EDGES_HZ)[0]
+    tallest_db = np.maximum.reduceat(spectra.steady_db, LINE_EDGES_HZ[:-1])
+    ranked_db = np.pad(spectra.strengths_db(), (0, 12), constant_values=lofar.LINE_DB)[[0, 3, 11]]
+    excess = np.clip(spectra.steady_db[lofar.LOW_HZ : 1_000], 0, 15)
+    echo = np.fft.irfft(abs(np.fft.rfft(excess - excess.mean(), 2_048)) ** 2)
+    comb = echo[5:200].max() / (echo[0] + 1e-9)
+    return np.concatenate(
+        [np.log1p([*counts, counts.sum(), *tallest_db.clip(0), *ranked_db]), [comb]]
+    )
+
+
+def _ripple(spectra: Lofar) -> Array:
+    """(frames, coarse bins): resonances, wandering lines and the interference of a point source."""
+    whole_db = np.minimum(spectra.frames_db, 15) + spectra.background_db
+    coarse_db = whole_db.reshape(len(whole_db), -1, RIPPLE_BINS).mean(axis=2)
+    return coarse_db - background(median(coarse_db), 8, 0.3)
+
+
+def _persistence(frames_db: Array, edges: Sequence[int]) -> Array:
+    """For each band, how alike the first and last parts' spectra are; then their common variance.
+
+    The two parts share no sample, so noise scores zero, and so does a call that moves or ends.
+    """
+    early, late = np.clip([frames_db[:5].mean(axis=0), frames_db[-5:].mean(axis=0)], -12, 12)
+    likeness, common = [], []
+    for low, high in itertools.pairwise(edges):
+        a, b = early[low:high] - early[low:high].mean(), late[low:high] - late[low:high].mean()
+        likeness.append(a @ b / (np.sqrt((a @ a) * (b @ b)) + 1e-9))
+        common.append(np.arcsinh(a @ b / len(a)))
+    return np.array(likeness + common)
+
+
+def _steadiness(samples: Array) -> Array:
+    """For each octave: how far its level swings, how much is in bursts, and how far it drifts."""
+    power = lofar.power_frames(samples, SHORT_FRAME, SHORT_FRAME // 2)
+    edges = [round(edge * SHORT_FRAME / RATE_HZ) for edge in LEVEL_EDGES_HZ]
+    levels_db = decibels(np.add.reduceat(power, edges, axis=1)[:, :-1])
+    ranked_db = np.sort(levels_db, axis=0)
+    low, middle, high, top = ranked_db[[12, len(ranked_db) // 2, -13, -2]]
+    drift = levels_db[:120].reshape(8, 15, -1).mean(axis=1).std(axis=0)
+    return np.log(0.1 + np.concatenate([high - low, top - middle, drift]))
+
+
+def _modulation(envelopes: Array, spectrum_db: Array) -> Array:
+    """The tallest DEMON peaks, the strength of their family, and how spiky the noise is."""
+    edges = [round(edge / demon.STEP_HZ) for edge in MODULATION_EDGES_HZ[:-1]]
+    shaft = demon.shaft_rate(spectrum_db)
+    return np.concatenate(
+        [
+            np.maximum(np.maximum.reduceat(spectrum_db, edges), 6) / 6,
+            np.log1p([shaft[1] if shaft else 0, (spectrum_db > demon.FAMILY_DB).sum()]),
+            np.log(1e-3 + (envelopes > 10).reshape(2, -1).mean(axis=1)),
+        ]
+    )
+
+
+def _tonal_db(spectra: Lofar) -> float:
+    """All the steady power against that of the background alone."""
+    floor = 10 ** (spectra.background_db[lofar.LOW_HZ :] / 10)
+    excess = 10 ** (spectra.steady_db[lofar.LOW_HZ :] / 10)
+    return float(10 * np.log10(floor @ excess / floor.sum()))

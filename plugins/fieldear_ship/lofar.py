@@ -1,0 +1,129 @@
+"""LOFAR: the narrow lines of engines, gears and blades, against the spectrum's own background."""
+
+import functools
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from fieldear import Array
+
+RATE_HZ = 8_000
+"""Machinery lines and most of a ship's power lie below 3 kHz, and every recorder reaches that."""
+WINDOW_S = 4.0
+WINDOW = round(WINDOW_S * RATE_HZ)
+LOW_HZ = 10
+TOP_HZ = 3_200
+LINE_DB = 7.0
+"""Noise alone lifts a bin of the steady spectrum this high about once in twenty windows."""
+TONAL_DB = 9.0
+"""A line this strong is reported: noise does not reach it."""
+FLOOR = 1e-9
+"""Of the strongest bin. Below it a spectrum shows the arithmetic's rounding, not the sea."""
+MAINS_HZ = (50.0, 60.0)
+MAINS_DRIFT = 0.01
+HANN_LOBE_BINS = 2
+
+
+@dataclass(frozen=True)
+class Lofar:
+    """One window's spectra in dB. A bin is 1 Hz wide, so its index is its frequency."""
+
+    frames_db: Array
+    """(frames, bins), above the background."""
+    steady_db: Array
+    """(bins,), above the background: the median in time, which a passing call doesn't move."""
+    background_db: Array
+    lines_hz: Array
+    """Strongest first."""
+
+    def strengths_db(self) -> Array:
+        return self.steady_db[np.rint(self.lines_hz).astype(int)]
+
+
+def power_frames(samples: Array, size: int, hop: int) -> Array:
+    """(frames, bins) of power, with a Hann taper."""
+    frames = sliding_window_view(samples, size)[::hop]
+    spectra = np.fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * hann(size))
+    return spectra.real**2 + spectra.imag**2
+
+
+@functools.cache
+def hann(size: int) -> Array:
+    return np.hanning(size + 1)[:-1]
+
+
+def decibels(power: Array) -> Array:
+    return 10 * np.log10(power + FLOOR * power.max() + 1e-300)
+
+
+def median(values: Array) -> Array:
+    """Along the first axis. On arrays this small, a sort is several times faster than numpy's."""
+    return np.sort(values, axis=0)[len(values) // 2]
+
+
+def background(spectrum_db: Array, least_bins: int, growth: float) -> Array:
+    """The spectrum without its peaks: a running median, `growth` of its frequency wide or more."""
+    centres, levels = [], []
+    for low, high in _stretches(len(spectrum_db), least_bins, growth):
+        centres.append((low + high - 1) / 2)
+        levels.append(median(spectrum_db[low:high]))
+    return np.interp(np.arange(len(spectrum_db)), centres, levels)
+
+
+@functools.cache
+def _stretches(bins: int, least_bins: int, growth: float) -> list[tuple[int, int]]:
+    edges = [0]
+    while edges[-1] < bins:
+        edges.append(min(bins, edges[-1] + max(least_bins, round(growth * edges[-1])) // 2))
+    return [(low, high) for (low, _), (_, high) in itertools.pairwise(itertools.pairwise(edges))]
+
+
+def peaks(spectrum_db: Array, height_db: float, first_bin: int) -> Array:
+    """Fractional bins of the local maxima above a height, strongest first."""
+    before, at, after = spectrum_db[:-2], spectrum_db[1:-1], spectrum_db[2:]
+    found = np.flatnonzero((at > height_db) & (at > before) & (at >= after))
+    found = found[found + 1 >= first_bin]
+    found = found[np.argsort(-at[found])]
+    before, at, after = before[found], at[found], after[found]
+    return found + 1 + 0.49 * (before - after) / (before - 2 * at + after)
+
+
+def analyse(samples: Array) -> Lofar:
+    frames_db = decibels(power_frames(samples, RATE_HZ, RATE_HZ // 4)[:, :TOP_HZ])
+    steady_db = median(frames_db)
+    floor_db = background(steady_db, 16, 0.1)
+    steady_db = steady_db - floor_db
+    return Lofar(frames_db - floor_db, steady_db, floor_db, peaks(steady_db, LINE_DB, LOW_HZ))
+
+
+def mains_harmonics(lines_hz: Array) -> Array:
+    """Every harmonic of a mains frequency that these lines betray, seen or not."""
+    combs = [np.empty(0)]
+    for nominal_hz in MAINS_HZ:
+        # The strongest low harmonics give the candidates; the one that explains most wins.
+        orders = np.maximum(np.rint(lines_hz / nominal_hz), 1)
+        near = abs(lines_hz / orders / nominal_hz - 1) < MAINS_DRIFT
+        if not (near & (orders <= 7)).any():
+            continue
+        candidates_hz = (lines_hz / orders)[near][:20, None]
+        fits = (
+            abs(lines_hz - np.maximum(np.rint(lines_hz / candidates_hz), 1) * candidates_hz) < 0.5
+        )
+        best_hz = candidates_hz[fits.sum(axis=1).argmax(), 0]
+        combs.append(np.arange(best_hz, TOP_HZ, best_hz))
+    return np.concatenate(combs)
+
+
+def without_hum(lofar: Lofar) -> Lofar:
+    """The spectra with any mains harmonics flattened into the background."""
+    harmonics = np.minimum(np.rint(mains_harmonics(lofar.lines_hz)).astype(int), TOP_HZ - 1)
+    harmonics = harmonics[lofar.steady_db[harmonics] > LINE_DB / 2]
+    if not harmonics.size:
+        return lofar
+    # The stronger a line, the further the taper's skirts stand above the background.
+    reach = HANN_LOBE_BINS + np.maximum(lofar.steady_db[harmonics] - 25, 0) / 5
+    clear = (abs(np.arange(TOP_HZ)[:, None] - harmonics) > reach).all(axis=1)
+    lines_hz = lofar.lines_hz[clear[np.rint(lofar.lines_hz).astype(int)]]
+    return Lofar(lofar.frames_db * clear, lofar.steady_db * clear, lofar.background_db, lines_hz)

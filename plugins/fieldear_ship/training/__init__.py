@@ -1,0 +1,1 @@
+"""What only `fieldear train` imports."""

@@ -1,0 +1,53 @@
+"""Choices made inside the training data, on groups that are held out in turn."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from sklearn.metrics import log_loss
+
+from fieldear import Array
+
+INNER_FOLDS = 5
+
+
+def balancing_weights(classes: Array, groups: Array) -> Array:
+    """Classes weigh alike, and so do the groups in a class. The sum is the number of groups."""
+    weights = np.zeros(len(classes))
+    for each in np.unique(classes):
+        _, member, sizes = np.unique(
+            groups[classes == each], return_inverse=True, return_counts=True
+        )
+        weights[classes == each] = 1 / sizes[member] / len(sizes)
+    return weights * len(np.unique(groups)) / weights.sum()
+
+
+def group_folds(classes: Array, groups: Array, count: int, seed: int) -> list[tuple[Array, Array]]:
+    """Masks for training and testing. Groups are dealt out class by class, to spread each class."""
+    names, first, member = np.unique(groups, return_index=True, return_inverse=True)
+    order = np.lexsort([np.random.default_rng(seed).random(len(names)), classes[first]])
+    folds = (np.argsort(order) % count)[member]
+    splits = [(folds != fold, folds == fold) for fold in np.unique(folds)]
+    return [(train, test) for train, test in splits if set(classes[train]) == set(classes)]
+
+
+def best_by_group(
+    candidates: Sequence[float],
+    probabilities: Callable[[float, Array, Array], Array],
+    classes: Array,
+    groups: Array,
+    seed: int,
+) -> float:
+    """The candidate with the least loss on unseen groups; the middle one if none can be spared."""
+    folds = group_folds(classes, groups, INNER_FOLDS, seed)
+    if not folds:
+        return candidates[len(candidates) // 2]
+    tested = np.concatenate([np.flatnonzero(test) for _, test in folds])
+    weights = balancing_weights(classes, groups)[tested]
+
+    def loss(candidate: float) -> float:
+        predicted = np.concatenate([probabilities(candidate, *fold) for fold in folds])
+        return log_loss(
+            classes[tested], predicted, sample_weight=weights, labels=np.unique(classes)
+        )
+
+    return min(candidates, key=loss)
