@@ -1,0 +1,124 @@
+"""The windows that the shipped models learn from: simulated weather, and real sounds but hail."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+
+from fieldear import Array, FieldearError, open_recording
+from fieldear.toolkit.resample import resample
+from fieldear.toolkit.tables import Table
+from fieldear.training import Job
+from fieldear_hail import scenes
+from fieldear_hail.impacts import HOP, RATE_HZ, contrast
+from fieldear_hail.texture import HOP_S, WINDOW_S, Sound, texture
+
+LENGTH = round(WINDOW_S * RATE_HZ)
+SIMULATED = {"hail": 1_400, "simulated rain": 250, "knocking": 250, "scattered ticks": 250}
+RERECORDINGS = 6
+SOURCES = (
+    "simulated hail, rain and knocking",
+    "rain and other sounds from ESC-10 (K. J. Piczak, CC BY 3.0), Freesound and SoundBible",
+)
+
+
+@dataclass(frozen=True)
+class Real:
+    name: str
+    label: str
+    group: str
+    samples: Array
+    """(channels, time)."""
+
+
+@dataclass(frozen=True)
+class Row:
+    kind: str
+    """`rain` and `other` are real, and the kinds that end in `again` are those rerecorded."""
+    features: Array | None
+    groups: tuple[str, ...] = ()
+    """The groups of every real recording that can be heard in it."""
+    recording: str = ""
+
+
+def load_real(data: Path | None, rate_hz: float) -> list[Real]:
+    """Every recording of the manifest that is not hail."""
+    folder = data / "hail" if data and (data / "hail/MANIFEST.csv").exists() else data
+    if folder is None or not (folder / "MANIFEST.csv").exists():
+        raise FieldearError("give --data a folder with hail/MANIFEST.csv (file, label, group)")
+    recordings = []
+    for row in Table(folder / "MANIFEST.csv", ["file", "label", "group"]):
+        name, label = row.text("file"), row.keyword("label")
+        if label != "hail":
+            blocks = list(open_recording(folder / name).blocks())
+            samples = np.concatenate([block.samples for block in blocks], axis=1)
+            samples = resample(samples, blocks[0].rate_hz, rate_hz)
+            recordings.append(Real(name, label, row.text("group"), samples))
+    return recordings
+
+
+def build(recordings: Sequence[Real], job: Job) -> list[Row]:
+    rng = np.random.default_rng(job.seed)
+    usable = [real for real in recordings if real.samples.shape[1] >= LENGTH]
+    rows = [row for real in job.track(usable, "Real sounds") for row in _real_rows(real, rng)]
+    rains = [real for real in usable if real.label == "rain"]
+    ticks = [(real, grains) for real in usable if (grains := _ticks(real))]
+    kinds = [kind for kind, count in SIMULATED.items() for _ in range(count)]
+    for kind in job.track(kinds, "Simulated sounds"):
+        groups: tuple[str, ...] = ()
+        if kind == "scattered ticks":
+            clock, grains = ticks[rng.integers(len(ticks))]
+            sound, groups = scenes.scattered(grains, LENGTH, RATE_HZ, rng), (clock.group,)
+        else:
+            sound = scenes.SCENES[kind](WINDOW_S, RATE_HZ, rng)
+        # Real rain lies under half of the hail, so that sounding real is no mark against hail.
+        if kind in ("hail", "scattered ticks") and rng.random() < 0.5:
+            rain = rains[rng.integers(len(rains))]
+            bed, groups = _any_window(rain, rng), (*groups, rain.group)
+        else:
+            bed = scenes.hiss(LENGTH, RATE_HZ, rng)
+        mixed = scenes.mix(sound, bed, rng.uniform(-3, 25 if kind == "knocking" else 18))
+        rows.append(Row(kind, _rerecorded(mixed, rng), groups))
+    return rows
+
+
+def _real_rows(real: Real, rng: Generator) -> Iterator[Row]:
+    kind, groups = "rain" if real.label == "rain" else "other", (real.group,)
+    for at in range(0, real.samples.shape[1] - LENGTH + 1, round(HOP_S * RATE_HZ)):
+        yield Row(kind, texture(Sound.of(real.samples[:, at : at + LENGTH])), groups, real.name)
+    for _ in range(RERECORDINGS):
+        yield Row(f"{kind} again", _rerecorded(_any_window(real, rng), rng), groups, real.name)
+        if kind == "rain":
+            harder = _hardened(_any_window(real, rng), rng)
+            yield Row("hardened rain", _rerecorded(harder, rng), groups, real.name)
+
+
+def _rerecorded(sound: Array, rng: Generator) -> Array | None:
+    return texture(Sound.of(scenes.rerecord(sound, RATE_HZ, rng)[None]))
+
+
+def _any_window(real: Real, rng: Generator) -> Array:
+    at = rng.integers(real.samples.shape[1] - LENGTH + 1)
+    return real.samples[rng.integers(len(real.samples)), at : at + LENGTH]
+
+
+def _hardened(rain: Array, rng: Generator) -> Array:
+    """Real rain with its drops made louder: weather that is as prominent as hail, yet real."""
+    sound = Sound.of(rain[None])
+    envelope = np.convolve(contrast(sound.powers, sound.floor), np.exp(-np.arange(20) / 5) / 11)
+    gains = np.maximum(envelope, 1) ** rng.uniform(0.4, 0.8)
+    return rain * np.interp(np.arange(len(rain)), (np.arange(len(gains)) + 0.5) * HOP, gains)
+
+
+def _ticks(real: Real) -> list[Array]:
+    """The clearest single blows of a clock or a hoof: real sounds of hard things that meet."""
+    if real.label not in ("clock_tick", "footsteps"):
+        return []
+    impacts = Sound.of(real.samples[:1]).impacts
+    clear = impacts[np.argsort(-impacts.prominence_db)[:6]]
+    starts = (clear.time_s[clear.prominence_db > 25] * RATE_HZ).astype(int) - 60
+    fade = np.minimum(1, np.arange(2_560)[::-1] / 1_000)
+    grains = (real.samples[0, start : start + len(fade)] for start in starts)
+    return [grain * fade for grain in grains if len(grain) == len(fade)]

@@ -1,0 +1,164 @@
+"""Turns the paper's experiment (quiet, a hose, ice of known sizes) into a Calibration."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from fieldear import Array, Block, FieldearError
+from fieldear.toolkit.resample import resample
+from fieldear_hail import physics
+from fieldear_hail.calibration import Calibration, ring
+from fieldear_hail.impacts import FRAMES_PER_S, RATE_HZ, Impacts, strengths_db
+from fieldear_hail.texture import Sound
+
+SHORTEST_TAKE_S, LONGEST_TAKE_S = 3, 300
+FEWEST_BALLS = 3
+BALL_APART_S = 0.4
+"""A weaker impact this close to a stronger one is its rattle."""
+BOUNCE_DB = 7.0
+"""An impact this far below the strong ones of its take is a bounce or a miss."""
+AUDIBLE_DB = 3.0
+SPEED_DB = 22.0
+"""Strength gained at ten times the speed: 20 dB of momentum, and 2 for the shorter contact."""
+HOSE_DROP_MM = 4.0
+RAIN_MARGIN_DB = 3.0
+SMALLEST_ALERT_MM = 6.0
+"""A smaller stone has less momentum than the largest raindrop, which a hose may not make."""
+CLIPPED = 0.98
+
+
+@dataclass(frozen=True)
+class Take:
+    """One step of the experiment, as it was recorded."""
+
+    samples: Array
+    rate_hz: float
+    mixer: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, name: str, blocks: Iterable[Block]) -> Self:
+        kept, seconds = [], 0.0
+        for block in blocks:
+            if block.rate_hz < RATE_HZ * 0.98:
+                raise FieldearError(f"{name}: hail needs sound sampled at {RATE_HZ} Hz or more")
+            kept.append(block)
+            if (seconds := seconds + block.duration_s) > LONGEST_TAKE_S:
+                raise FieldearError(f"{name} is longer than {LONGEST_TAKE_S} s: cut it shorter")
+        if seconds < SHORTEST_TAKE_S:
+            raise FieldearError(f"{name} lasts {seconds:.1f} s; it needs {SHORTEST_TAKE_S} s")
+        samples = np.concatenate([block.samples for block in kept], axis=1)
+        return cls(samples, kept[0].rate_hz, kept[-1].meta.get("mixer", {}))
+
+    def sound(self) -> Sound:
+        return Sound.of(resample(self.samples, self.rate_hz, RATE_HZ))
+
+
+@dataclass(frozen=True)
+class Experiment:
+    quiet: Take
+    hose: Take
+    ice: Sequence[tuple[float, Take]]
+    """Diameters in millimetres, each with a take of such balls."""
+    height_m: float
+    """From which the ice and the water fell."""
+
+
+@dataclass(frozen=True)
+class IceResult:
+    size_mm: float
+    balls: Impacts
+    gained_db: float
+    """How much stronger they would be at terminal speed."""
+    clipped: bool
+
+    @property
+    def strengths_db(self) -> Array:
+        return self.balls.strength_db + self.gained_db
+
+    @property
+    def strength_db(self) -> float:
+        return float(np.median(self.strengths_db))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    calibration: Calibration
+    quiet_db: float
+    ice: Sequence[IceResult]
+    warnings: Sequence[str]
+
+
+def calibrate(experiment: Experiment) -> Outcome:
+    """Raises if the rig could not tell even the largest ice from the hose."""
+    quiet_db, hose_db = _loudest_db(experiment.quiet), _loudest_db(experiment.hose)
+    gained_db = _gained_db(physics.drop_speed_m_s(HOSE_DROP_MM), experiment.height_m)
+    rain_db = max(hose_db + gained_db, quiet_db)
+    ice = [
+        find_balls(size_mm, take, experiment.quiet, experiment.height_m)
+        for size_mm, take in sorted(experiment.ice, key=lambda pair: pair[0])
+    ]
+    if max(each.strength_db for each in ice) < rain_db + RAIN_MARGIN_DB:
+        raise FieldearError(
+            "the ice is no stronger than the hose, so this rig cannot tell them apart: "
+            "use a harder surface or larger ice, spray upwards and not at the surface, "
+            "and lower the gain if the hose clips"
+        )
+
+    warnings = []
+    if hose_db < quiet_db + AUDIBLE_DB:
+        warnings.append("The hose is hardly louder than the quiet. Did the water reach the rig?")
+    law = ice[:1]
+    for each in ice:
+        if each.clipped:
+            warnings.append(f"The {each.size_mm:g} mm ice clips. Lower the gain to measure sizes.")
+        elif each.size_mm > law[-1].size_mm and each.strength_db > law[-1].strength_db:
+            law.append(each)
+        elif each.size_mm > law[-1].size_mm:
+            warnings.append(f"The {each.size_mm:g} mm ice is no stronger than smaller ice.")
+    against_rain = Calibration(
+        rain_db=rain_db,
+        threshold_db=rain_db + RAIN_MARGIN_DB,
+        sizes_mm=[each.size_mm for each in law],
+        strengths_db=[each.strength_db for each in law],
+        ring_db=np.mean([ring(each.balls) for each in law], axis=0).tolist(),
+    )
+    threshold_db = max(against_rain.threshold_db, against_rain.strength_db(SMALLEST_ALERT_MM))
+    calibration = against_rain.model_copy(update={"threshold_db": threshold_db})
+    return Outcome(calibration, quiet_db, ice, warnings)
+
+
+def find_balls(size_mm: float, take: Take, quiet: Take, height_m: float) -> IceResult:
+    """The first landing of each ball, without its bounces."""
+    found = take.sound().impacts
+    found = found[found.strength_db > _loudest_db(quiet) + AUDIBLE_DB]
+    starts = np.searchsorted(found.time_s, found.time_s - BALL_APART_S)
+    ends = np.searchsorted(found.time_s, found.time_s + BALL_APART_S)
+    nearby_db = [
+        found.strength_db[start:end].max() for start, end in zip(starts, ends, strict=True)
+    ]
+    balls = found[found.strength_db >= nearby_db]
+    if len(balls):
+        balls = balls[balls.strength_db > np.quantile(balls.strength_db, 0.85) - BOUNCE_DB]
+    if len(balls) < FEWEST_BALLS:
+        raise FieldearError(
+            f"heard {len(balls)} of the {size_mm:g} mm balls, and {FEWEST_BALLS} are needed: "
+            "drop about ten, one at a time, and check the microphone's gain"
+        )
+    reach = round(0.005 * take.rate_hz)
+    landings = (balls.time_s * take.rate_hz).astype(int)
+    peaks = [abs(take.samples[:, at - reach : at + reach]).max() for at in landings]
+    gained_db = _gained_db(physics.stone_speed_m_s(size_mm), height_m)
+    return IceResult(size_mm, balls, gained_db, clipped=bool(np.median(peaks) > CLIPPED))
+
+
+def _loudest_db(take: Take) -> float:
+    """The strength that only one second in ten exceeds."""
+    frames_db, second = strengths_db(take.sound().powers), round(FRAMES_PER_S)
+    seconds_db = frames_db[: len(frames_db) // second * second].reshape(-1, second).max(axis=1)
+    return float(np.quantile(seconds_db, 0.9, method="lower"))
+
+
+def _gained_db(terminal_m_s: Array, height_m: float) -> float:
+    return float(-SPEED_DB * np.log10(physics.share_of_terminal_speed(terminal_m_s, height_m)))
