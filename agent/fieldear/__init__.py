@@ -12,8 +12,8 @@ from fieldear.api.settings import ConfigPath, Settings
 from fieldear.api.source import Source, SourceContext
 from fieldear.api.view import Heatmap, Panel, Span, Trace
 from fieldear.pipeline import find_events
-from fieldear.recordings import open_recording, open_recordings
-from fieldear.registry import find_detector
+from fieldear.recordings import FileGroup, open_recording, open_recordings
+from fieldear.registry import find_detector, use_plugins_dir
 
 __all__ = [
     "FULL_SCALE",
@@ -24,6 +24,7 @@ __all__ = [
     "Detector",
     "Event",
     "FieldearError",
+    "FileGroup",
     "Heatmap",
     "Notifier",
     "Panel",
@@ -42,4 +43,5 @@ __all__ = [
     "hookimpl",
     "open_recording",
     "open_recordings",
+    "use_plugins_dir",
 ]

@@ -1,5 +1,6 @@
 """The configuration file. A plugin's own keys are checked by that plugin, in a child process."""
 
+import ipaddress
 import os
 import re
 import tomllib
@@ -21,6 +22,7 @@ from fieldear.api.errors import FieldearError
 from fieldear.api.settings import ConfigPath, Settings, suggest
 
 DEFAULT_PATH = Path("/etc/fieldear/fieldear.toml")
+DEFAULT_PAGE_PORT = 8420
 MAX_BYTES = 2**20
 
 
@@ -63,6 +65,10 @@ class WithPassword(Settings):
         if sum(way is not None for way in ways) > 1:
             raise ValueError("give the password in one way only")
         return self
+
+    @property
+    def has_password(self) -> bool:
+        return any((self.password, self.password_file, self.password_env, self.password_credential))
 
     def read_password(self) -> str | None:
         if self.password_env:
@@ -122,8 +128,23 @@ class MqttConfig(WithPassword):
 
 
 class PageConfig(WithPassword):
+    enabled: bool = True
     host: str = "127.0.0.1"
-    port: int = Field(default=8080, ge=0, le=65_535)
+    port: Port | None = None
+    """By default DEFAULT_PAGE_PORT, or any free one if that is taken."""
+
+    @model_validator(mode="after")
+    def _guarded(self) -> Self:
+        if self.enabled and not self.is_loopback and not self.has_password:
+            raise ValueError("a page that other machines can reach needs a password")
+        return self
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
 
 
 class PluginTable(Settings):
@@ -160,7 +181,7 @@ class Config(Settings):
     station: StationConfig
     storage: StorageConfig = StorageConfig()
     mqtt: MqttConfig | None = None
-    page: PageConfig | None = None
+    page: PageConfig = PageConfig()
     sources: dict[Name, SourceTable] = Field(default_factory=dict)
     detectors: dict[Name, DetectorTable] = Field(default_factory=dict)
     notifiers: dict[Name, NotifierTable] = Field(default_factory=dict)
@@ -173,6 +194,8 @@ class Config(Settings):
                 raise ValueError(
                     f"detectors.{name}: no source is called '{detector.source}': {hint}"
                 )
+        if self.station.public_url and self.page.enabled and not self.page.has_password:
+            raise ValueError("a page with a station.public_url needs a password in [page]")
         for name, notifier in self.notifiers.items():
             for wanted in set(notifier.detectors or ()) - set(self.detectors):
                 hint = suggest(wanted, self.detectors)

@@ -76,6 +76,15 @@ class Daemon:
         [scores] = self._ask(ask="scores")
         return scores["detectors"]
 
+    def send_test_alert(self, detector: str) -> tuple[str, list[str]]:
+        """Gives the event's id and its destinations."""
+        [sent] = self._ask(ask="test", detector=detector)
+        return sent["id"], sent["destinations"]
+
+    def undelivered(self, event_id: str) -> dict[str, str | None]:
+        [answer] = self._ask(ask="undelivered", id=event_id)
+        return answer["undelivered"]
+
     def recent(self, source: str) -> list[Block]:
         """About the last minute of a source, back to its latest gap."""
         return list(self._ask(ask="recent", source=source))

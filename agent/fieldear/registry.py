@@ -166,6 +166,7 @@ def use_plugins(registry: Registry) -> Registry:
 
 
 def use_plugins_dir(folder: Path | None) -> None:
+    """Have `find_detector` and `open_recording` look in this folder too."""
     use_plugins(Registry.of(all_origins(folder)))
 
 

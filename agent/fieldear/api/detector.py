@@ -104,6 +104,10 @@ class Detector:
         raise FieldearError(f"the {cls.name} detector has no simulator")
 
     @classmethod
+    def has_simulator(cls) -> bool:
+        return any("simulate" in vars(each) for each in cls.__mro__ if each is not Detector)
+
+    @classmethod
     def trainer(cls) -> "type[Trainer]":
         """For `fieldear train`. Import it inside this method, so that a station never does."""
         raise FieldearError(f"the {cls.name} detector has no trainer")

@@ -77,6 +77,11 @@ class Source:
         self.settings = self.Settings.parse({}) if settings is None else settings
         self.context = context or SourceContext()
 
+    @classmethod
+    def discover(cls) -> list[tuple[str, dict[str, Any]]]:
+        """For `fieldear init`: each attached device's description, and its table with `type`."""
+        return []
+
     def blocks(self) -> Iterator[Block]:
         """Open the sensor and yield. Raise `SourceError` to say what is wrong with it."""
         raise NotImplementedError(f"{type(self).__name__} has no blocks method")

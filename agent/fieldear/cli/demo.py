@@ -13,14 +13,13 @@ from typing import Annotated
 
 import typer
 
-from fieldear.api.detector import Detector
 from fieldear.api.errors import FieldearError
 from fieldear.cli.output import alert_line
 from fieldear.config import MqttConfig
 from fieldear.messages import topic
 from fieldear.mqtt.subscriber import Subscriber
 from fieldear.registry import plugins
-from fieldear.toolkit.broker import embedded_broker
+from fieldear.toolkit.broker import embedded_broker, free_port
 
 STATION = """
 [station]
@@ -29,6 +28,9 @@ id = "demo"
 [mqtt]
 port = {port}
 protocol = "3.1.1"
+
+[page]
+port = {page_port}
 
 [storage]
 quota_mb = 200
@@ -52,16 +54,18 @@ def demo(
     """Run a whole station on simulated sensors, with its own broker, and print the alerts."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     offers = plugins().offers("detector").values()
-    detectors = [offer.item for offer in offers if _has_simulator(offer.item)]
+    detectors = [offer.item for offer in offers if offer.item.has_simulator()]
     with contextlib.ExitStack() as stack, contextlib.suppress(KeyboardInterrupt):
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fieldear-demo-")))
         port = stack.enter_context(embedded_broker())
         broker = MqttConfig(port=port, protocol="3.1.1")
         subscriber = stack.enter_context(Subscriber(broker, topic("+", "events", "+")))
         sensors = (SENSOR.format(name=each.name, speed=each.demo_speed) for each in detectors)
+        page_port = free_port()
         config = folder / "demo.toml"
-        config.write_text(STATION.format(port=port) + "".join(sensors))
+        config.write_text(STATION.format(port=port, page_port=page_port) + "".join(sensors))
         print(f"All input is simulated: {', '.join(each.name for each in detectors)}.")
+        print(f"The station's page: http://127.0.0.1:{page_port}/")
         print(f"Broker: 127.0.0.1:{port}. Try: fieldear status --config {config}", flush=True)
         station = stack.enter_context(running("run", "--config", str(config)))
         until = time.monotonic() + (math.inf if seconds is None else seconds)
@@ -79,7 +83,3 @@ def running(*arguments: str) -> Iterator[subprocess.Popen[bytes]]:
             yield process
         finally:
             process.terminate()
-
-
-def _has_simulator(detector: type[Detector]) -> bool:
-    return any("simulate" in vars(base) for base in detector.__mro__ if base is not Detector)

@@ -55,6 +55,7 @@ def _print_health(health: Health) -> None:
     ]
     if health["running"]:
         rows.append(["clock", health["clock"], health["time"]])
+        rows += [["page", "", health["page"]]] * bool(health["page"])
         rows += [[part, "", text] for part in ("disk", "board") if (text := _figures(health[part]))]
     if rows:
         print()

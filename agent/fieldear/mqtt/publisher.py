@@ -45,7 +45,7 @@ class Attendant(Protocol):
 
     def heard(self, message: MQTTMessage) -> Iterable[Notice]: ...
 
-    def delivered(self, payload: str) -> Iterable[Notice]: ...
+    def news(self) -> Iterable[Notice]: ...
 
 
 class Publisher(Service):
@@ -156,6 +156,8 @@ class Publisher(Service):
         self.beat()
         with contextlib.suppress(BlockingIOError):
             backlog.news |= bool(os.eventfd_read(self._wakeup))
+        for attendant in self._attendants:
+            self._notices += attendant.news()
         backlog.tend()
         # Messages under suspicion go alone, to show which of them breaks the link.
         while link.room > 0 and not (self._strikes and link.in_flight):
@@ -189,8 +191,6 @@ class Publisher(Service):
             log.warning("mqtt: a message was refused: %s", refusal)
         if isinstance(item, Queued):
             backlog.settle(item, refusal)
-            for attendant in () if refusal else self._attendants:
-                self._notices += attendant.delivered(item.payload)
         elif refusal:
             # Some brokers hang up after a refusal, and that must not stop the events.
             self._muted[item.topic] = time.monotonic() + MUTED_S, refusal

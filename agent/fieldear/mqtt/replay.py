@@ -37,7 +37,7 @@ class ReplayRequests:
     def greeting(self) -> Iterable[Notice]:
         return ()
 
-    def delivered(self, payload: str) -> Iterable[Notice]:
+    def news(self) -> Iterable[Notice]:
         return ()
 
     def heard(self, message: MQTTMessage) -> Iterable[Notice]:

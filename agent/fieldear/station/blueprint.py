@@ -25,7 +25,8 @@ class Blueprint:
         self._path = path
         self._wake = wake
         self._probes = Probes(nursery, wake.set)
-        self._planner = Planner(self._probes, path.absolute().parent)
+        self.folder = path.absolute().parent
+        self._planner = Planner(self._probes, self.folder)
         self.catalogue = self._planner.catalogue
         self._candidate: Config | None = None
         self._logged: set[str] = set()
@@ -105,6 +106,8 @@ def check_runnable(config: Config) -> None:
         raise FieldearError("there is nothing to listen to: add a [sources.NAME] table")
     if config.mqtt:
         make_client(config.mqtt, "check")
+    if config.page.enabled and config.page.read_password() == "":
+        raise FieldearError("page: the password is empty")
 
 
 def _pending(orders: dict[Key, Order]) -> bool:

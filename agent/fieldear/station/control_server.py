@@ -13,6 +13,7 @@ from fieldear.control import SOCKET, as_connection, send_block, send_json, socke
 from fieldear.station.crew import Crew
 from fieldear.station.health import Health
 from fieldear.station.inbox import Delivery, Inbox
+from fieldear.station.recorder import Recorder
 from fieldear.station.source_runner import SourceRunner
 
 MAX_CLIENTS = 32
@@ -20,9 +21,12 @@ MAX_REQUEST_BYTES = 1_024
 
 
 class ControlServer:
-    def __init__(self, data_dir: Path, crew: Crew, health: Callable[[], Health]) -> None:
+    def __init__(
+        self, data_dir: Path, crew: Crew, recorder: Recorder, health: Callable[[], Health]
+    ) -> None:
         self._path = data_dir / SOCKET
         self._crew = crew
+        self._recorder = recorder
         self._health = health
         self._places = threading.Semaphore(MAX_CLIENTS)
         self._listener = socket.socket(socket.AF_UNIX)
@@ -63,6 +67,16 @@ class ControlServer:
                     for name, runner in self._crew.detectors.items()
                 }
                 send_json(connection, {"detectors": scores})
+            case {"ask": "test", "detector": str(name)}:
+                if name not in (known := ["test", *self._crew.detectors]):
+                    send_json(
+                        connection, {"error": f"no detector '{name}': {suggest(name, known)}"}
+                    )
+                else:
+                    event_id, destinations = self._recorder.write_test(name)
+                    send_json(connection, {"id": event_id, "destinations": destinations})
+            case {"ask": "undelivered", "id": str(event_id)}:
+                send_json(connection, {"undelivered": self._recorder.undelivered(event_id)})
             case {"source": str(name)} if name not in sources:
                 send_json(connection, {"error": f"no source '{name}': {suggest(name, sources)}"})
             case {"ask": "recent", "source": str(name)}:

@@ -2,11 +2,13 @@
 
 import logging
 import sqlite3
+import time
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fieldear.config import Config
-from fieldear.messages import iso, unix
+from fieldear.messages import Message, iso, unix
 from fieldear.station.host_clock import STEP_S, HostClock
 from fieldear.store import MQTT, Provisional, Store, notifier_destination
 from fieldear.store.storage import Storage
@@ -30,15 +32,26 @@ class Revision(NamedTuple):
 
 
 def destinations(config: Config, detector: str) -> list[str]:
-    notifiers = config.notifiers.items()
-    wanting = (name for name, table in notifiers if detector in (table.detectors or [detector]))
+    """A test event from no detector in particular goes to them all."""
+    wanting = (
+        name
+        for name, table in config.notifiers.items()
+        if table.detectors is None
+        or detector in table.detectors
+        or detector not in config.detectors
+    )
     return [*[MQTT] * bool(config.mqtt), *map(notifier_destination, wanting)]
 
 
 class Recorder:
     def __init__(
-        self, config: Config, storage: Storage, clock: HostClock, on_queued: Callable[[], None]
+        self,
+        config: Config,
+        storage: Storage,
+        clock: HostClock,
+        on_queued: Callable[[list[Message]], None],
     ) -> None:
+        """`on_queued` is given the alerts that are news, which a correction is not."""
         self.config = config
         self._storage = storage
         self._clock = clock
@@ -51,17 +64,39 @@ class Recorder:
         return self.config.station.id
 
     def write(self, revisions: Sequence[Revision]) -> None:
-        def put_all(store: Store) -> None:
+        def put_all(store: Store) -> list[Message]:
             with store.db.transaction():
-                for revision in revisions:
-                    self._put(store, revision)
+                return [self._put(store, revision) for revision in revisions]
 
         try:
-            self._storage.use(put_all)
+            messages = self._storage.use(put_all)
         except sqlite3.Error as error:
             log.error("events are lost: %s", error)
             self._storage.lost_events += len(revisions)
-        self._on_queued()
+        else:
+            self._on_queued([message for message in messages if message["seq"]])
+
+    def write_test(self, detector: str) -> tuple[str, list[str]]:
+        """Store a marked test event. Gives its id and its destinations."""
+        now, event_id = iso(time.time()), uuid.uuid4().hex
+        fields: Message = {
+            "id": event_id,
+            "state": "closed",
+            "detector": detector,
+            **dict.fromkeys(("plugin", "source", "label"), "test"),
+            "confidence": 1.0,
+            "start": now,
+            "end": now,
+            "detections": 0,
+            "model": None,
+            "details": {},
+            "test": True,
+        }
+        self.write([Revision(fields, True, Timing("host", self._clock.offset_s()))])
+        return event_id, destinations(self.config, detector)
+
+    def undelivered(self, event_id: str) -> dict[str, str | None]:
+        return self._storage.use(lambda store: store.undelivered(event_id))
 
     def has_closed(self, event_id: str) -> bool:
         event = self._storage.use(lambda store: store.event(event_id))
@@ -92,9 +127,9 @@ class Recorder:
             self._synced_offset_s = offset_s
         right_s = offset_s if self._synced_offset_s is None else self._synced_offset_s
         if self._storage.use(lambda store: self._correct(store, right_s)):
-            self._on_queued()
+            self._on_queued([])
 
-    def _put(self, store: Store, revision: Revision) -> None:
+    def _put(self, store: Store, revision: Revision) -> Message:
         fields, alert, timing = revision
         clock, provisional = "recording", None
         if timing.clock == "host":
@@ -106,7 +141,7 @@ class Recorder:
         if address := self.config.station.public_url:
             fields["url"] = f"{address.rstrip('/')}/#/events/{fields['id']}"
         to = destinations(self.config, fields["detector"]) if alert else None
-        store.put(fields, to, provisional)
+        return store.put(fields, to, provisional)
 
     def _correct(self, store: Store, right_s: float) -> bool:
         side = "SELECT id, clock_offset_s FROM events WHERE boot = ?1 AND state = 'closed' AND"

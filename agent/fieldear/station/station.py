@@ -6,18 +6,20 @@ import time
 
 from fieldear.api.errors import FieldearError
 from fieldear.config import Config
-from fieldear.mqtt.publisher import Attendant, Publisher
-from fieldear.mqtt.replay import ReplayRequests
+from fieldear.messages import Message
+from fieldear.mqtt.publisher import Publisher
 from fieldear.service import Service
 from fieldear.station import health
 from fieldear.station.blueprint import Blueprint
 from fieldear.station.control_server import ControlServer
+from fieldear.station.courier import Courier
 from fieldear.station.crew import Crew, drained, stop_all
 from fieldear.station.detector_runner import DetectorRunner
 from fieldear.station.host_clock import HostClock
 from fieldear.station.inbox import Barrier
 from fieldear.station.notifier_runner import NotifierRunner
 from fieldear.station.nursery import Nursery
+from fieldear.station.page_runner import PageRunner
 from fieldear.station.recorder import Recorder
 from fieldear.station.systemd import Systemd
 from fieldear.store.storage import Storage
@@ -46,9 +48,10 @@ class Station:
         self._systemd, self._clock = systemd, clock
         config = blueprint.config
         self._storage = Storage(config.station.data_dir, config.storage)
-        self._recorder = Recorder(config, self._storage, clock, self._wake_deliverers)
+        self._recorder = Recorder(config, self._storage, clock, self._on_queued)
         self._crew = Crew(nursery, self._storage, self._recorder, clock)
-        self._publisher: Publisher | None = None
+        self._courier = Courier(self._storage)
+        self._page: PageRunner | None = None
         self._applied: Config | None = None
         self._pacer = health.HealthPacer()
         self._began = time.monotonic()
@@ -59,7 +62,7 @@ class Station:
     def run(self) -> int:
         """Until it is asked to stop, or every source has ended and all is delivered."""
         self._recorder.close_interrupted()
-        control = ControlServer(self._storage.data_dir, self._crew, self.health)
+        control = ControlServer(self._storage.data_dir, self._crew, self._recorder, self.health)
         try:
             self._turn()
             self._systemd.notify("READY=1")
@@ -79,7 +82,7 @@ class Station:
             control.close()
 
     def health(self) -> health.Health:
-        config, crew, publisher = self._blueprint.config, self._crew, self._publisher
+        config, crew, publisher = self._blueprint.config, self._crew, self._courier.publisher
         parts = {runner: runner.health() for runner in crew.runners}
         delivery, refusals = self._storage.use(lambda store: health.delivery(config, store))
         disk, disk_problems = self._storage.health()
@@ -92,6 +95,7 @@ class Station:
             ),
             *health.prefixed("mqtt", publisher.problems() if publisher else []),
             *(f"{service.name} is stuck" for service in self._services() if service.stuck),
+            *health.prefixed("page", [self._page.problem] if self._page else []),
             *refusals,
             *disk_problems,
             *board_problems,
@@ -107,6 +111,7 @@ class Station:
                 for kind in ("source", "detector", "notifier")
             },
             "mqtt": publisher and {"connected": publisher.connected},
+            "page": self._page and self._page.url,
             **delivery,
             "disk": disk,
             "board": board,
@@ -124,7 +129,7 @@ class Station:
             self._tended_at = time.monotonic()
             self._storage.tend()
         self._recorder.correct_times()
-        if (publisher := self._publisher) and publisher.connected:
+        if (publisher := self._courier.publisher) and publisher.connected:
             report = self.health()
             if self._pacer.is_due(report) or publisher.wants_health:
                 publisher.set_health(report)
@@ -132,27 +137,28 @@ class Station:
             self._systemd.notify("WATCHDOG=1")
 
     def _apply(self, config: Config) -> None:
-        before, self._applied = self._applied, config
-        self._recorder.config, self._storage.limits = config, config.storage
-        if self._publisher and before and before.mqtt != config.mqtt:
-            stop_all([self._publisher], STOP_TIMEOUT_S)
-            self._publisher = None
-        if config.mqtt and not self._publisher:
-            attendants: list[Attendant] = [ReplayRequests(config.station.id, self._storage)]
-            self._publisher = Publisher(config.station.id, config.mqtt, self._storage, attendants)
-            self._publisher.start()
+        self._applied = self._recorder.config = config
+        self._storage.limits = config.storage
+        self._courier.follow(config)
+        stop_all(filter(None, [self._page]), STOP_TIMEOUT_S)
+        self._page = None
+        if config.page.enabled:
+            blueprint = self._blueprint
+            self._page = PageRunner(config, blueprint.folder, self._nursery, blueprint.catalogue)
+            self._page.start()
         for deliverer in self._deliverers():
             deliverer.retry_now()
 
     def _deliverers(self) -> list[Publisher | NotifierRunner]:
-        return [*filter(None, [self._publisher]), *self._crew.notifiers.values()]
+        return [*filter(None, [self._courier.publisher]), *self._crew.notifiers.values()]
 
-    def _wake_deliverers(self) -> None:
+    def _on_queued(self, alerts: list[Message]) -> None:
+        self._courier.alerted(alerts)
         for deliverer in self._deliverers():
             deliverer.wake()
 
     def _services(self) -> list[Service]:
-        return [*self._crew.runners, self._crew.clips, *filter(None, [self._publisher])]
+        return [*self._crew.runners, self._crew.clips, *filter(None, [self._courier.publisher])]
 
     def _finished(self) -> bool:
         if any(source.state != "ended" for source in self._crew.sources.values()):
@@ -187,9 +193,12 @@ class Station:
 
     def _shut_down(self) -> None:
         self._systemd.notify("STOPPING=1")
+        if self._page:
+            self._page.stop()
         self._crew.stop_listening(STOP_TIMEOUT_S)
-        if self._publisher:
-            self._publisher.set_health(self.health() | {"running": False})
+        if self._courier.publisher:
+            self._courier.publisher.set_health(self.health() | {"running": False})
         stop_all(self._deliverers(), STOP_TIMEOUT_S + 2)
         stop_all([self._crew.clips], 5 * STOP_TIMEOUT_S)
+        stop_all(filter(None, [self._page]), STOP_TIMEOUT_S)
         self._storage.close()

@@ -9,6 +9,7 @@ import signal
 import time
 import traceback
 from collections.abc import Callable
+from multiprocessing import reduction
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -22,7 +23,7 @@ MAX_PROBLEM_LENGTH = 500
 CHECK_EVERY_S = 0.25
 
 
-class WorkerError(Exception):
+class WorkerError(FieldearError):
     """A child failed. The message says how."""
 
     def __init__(self, problem: str, mistake: bool = False) -> None:
@@ -78,6 +79,11 @@ class Worker:
         except OSError:
             self.receive(0)  # Its last words, if it had any.
             raise self._death() from None
+
+    def send_descriptor(self, descriptor: int) -> None:
+        """For `multiprocessing.reduction.recv_handle` in the child."""
+        with contextlib.suppress(OSError):  # If it has died, `receive` will say how.
+            reduction.send_handle(self._connection, descriptor, self.pid)
 
     def has_message(self, wait_s: float = 0) -> bool:
         return bool(self._poll.poll(wait_s * 1000))

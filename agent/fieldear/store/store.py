@@ -168,5 +168,10 @@ class Store:
             n = rows[-1]["n"]
             yield from (json.loads(row["message"]) | {"clip": row["clip"]} for row in rows)
 
+    def undelivered(self, event_id: str) -> dict[str, str | None]:
+        """The destinations that still lack a message of this event, each with its refusal."""
+        sql = "SELECT outbox.* FROM messages JOIN outbox ON message = n WHERE event_id = ?"
+        return {row["destination"]: row["refusal"] for row in self.db.rows(sql, (event_id,))}
+
     def open_events(self) -> list[str]:
         return [row["id"] for row in self.db.rows("SELECT id FROM events WHERE state = 'open'")]

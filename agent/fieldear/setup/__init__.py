@@ -1,0 +1,1 @@
+"""Setting a station up and checking it: `init`, `doctor`, `bench` and `plugins`."""

@@ -1,0 +1,176 @@
+"""The doctor's checks. Each failure says how to mend it."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Sequence
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from fieldear.api.blocks import FULL_SCALE, Block
+from fieldear.api.errors import FieldearError
+from fieldear.config import Config, MqttConfig
+from fieldear.messages import topic
+from fieldear.mqtt.link import Link
+from fieldear.pipeline import Pipeline
+from fieldear.setup.survey import Survey
+from fieldear.station.health import board
+from fieldear.station.host_clock import HostClock
+from fieldear.station.spec import Spec
+from fieldear.station.worker import START_TIMEOUT_S, Worker, WorkerError
+from fieldear.store import DATABASE, Store
+from fieldear.store.retention import MB, RESERVE_BYTES
+
+CLIPPED_SHARE = 0.001
+FAINT_DBFS = -90
+
+
+class Finding(NamedTuple):
+    verdict: Literal["ok", "warn", "FAIL"]
+    subject: str
+    text: str
+
+
+def examine(path: Path, survey: Survey) -> Iterator[Finding]:
+    config = survey.config
+    yield Finding("ok", "configuration", f"{path} is valid")
+    yield from _secrets(path, config)
+    for problem in survey.blueprint.problems():
+        yield Finding("FAIL", "plugins", f"{problem}: mend or remove it")
+    yield from _data_dir(config)
+    yield from _machine()
+    for name in config.sources:
+        yield from _source_and_its_detectors(survey, name)
+    for name in config.notifiers:
+        problem = survey.orders["notifier", name].problem
+        text = problem or "loads; `fieldear test-alert` sends through it"
+        yield Finding("FAIL" if problem else "ok", f"notifiers.{name}", text)
+    if config.mqtt:
+        yield _broker(config.station.id, config.mqtt, survey)
+    elif not config.notifiers:
+        yield Finding("warn", "alerts", "they go nowhere: add [mqtt] or a [notifiers.NAME] table")
+
+
+def _secrets(path: Path, config: Config) -> Iterator[Finding]:
+    tables = [table for table in (config.mqtt, config.page) if table]
+    inline = any(table.password for table in tables) or config.notifiers
+    files = [*[path] * bool(inline), *(table.password_file for table in tables)]
+    for file in filter(None, [*files, config.mqtt.key_file if config.mqtt else None]):
+        if file.exists() and file.stat().st_mode & 0o004:
+            yield Finding("warn", "permissions", f"every user can read {file}: chmod o-r it")
+
+
+def _data_dir(config: Config) -> Iterator[Finding]:
+    data_dir = config.station.data_dir
+    nearest = next(folder for folder in (data_dir, *data_dir.parents) if os.path.isdir(folder))  # noqa: PTH112
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        mend = "run this as the station's user (sudo fieldear doctor), or set station.data_dir"
+        yield Finding("FAIL", "permissions", f"cannot write to {nearest}: {mend}")
+        return
+    yield Finding("ok", "permissions", f"{data_dir} can be written")
+    disk = shutil.disk_usage(nearest)
+    if disk.free < min(RESERVE_BYTES, disk.total / 10):
+        yield Finding("FAIL", "disk", f"only {disk.free / MB:.0f} MB are free: make room")
+    else:
+        yield Finding("ok", "disk", f"{disk.free / MB:,.0f} MB are free")
+    if (data_dir / DATABASE).exists():
+        yield _store(data_dir)
+
+
+def _store(data_dir: Path) -> Finding:
+    try:
+        with Store.existing(data_dir) as store:
+            return Finding("ok", "store", f"{store.db.value('SELECT count(*) FROM events')} events")
+    except FieldearError as error:
+        return Finding("FAIL", "store", f"{error}; `fieldear run` recovers a damaged one")
+
+
+def _machine() -> Iterator[Finding]:
+    if HostClock().synced():
+        yield Finding("ok", "clock", "synchronised")
+    else:
+        mend = "run `timedatectl set-ntp true`, or use GPS time (docs/install.md)"
+        yield Finding("warn", "clock", f"not synchronised, and events will say so: {mend}")
+    for problem in board()[1]:
+        yield Finding("FAIL", "board", f"{problem}: check the supply and the ventilation")
+
+
+def _source_and_its_detectors(survey: Survey, source: str) -> Iterator[Finding]:
+    sample: list[Block] = []
+    try:
+        sample = survey.sample(source)
+        yield _level(f"sources.{source}", sample)
+    except FieldearError as error:
+        mend = "`fieldear devices` lists what is attached"
+        yield Finding("FAIL", f"sources.{source}", f"{error} ({mend})")
+    for name, table in survey.config.detectors.items():
+        if table.source == source:
+            yield from _detector(survey, name, sample)
+
+
+def _level(subject: str, sample: Sequence[Block]) -> Finding:
+    if not sample:
+        return Finding("ok", subject, "has nothing to give just now")
+    last = sample[-1]
+    if last.is_image:
+        return Finding("ok", subject, "images of {} x {}".format(*last.samples.shape))
+    samples = np.concatenate([each.samples for each in sample if each.channels == last.channels], 1)
+    text = f"{len(samples)} x {last.rate_hz:g} Hz"
+    if dead := [name for name, row in zip(last.channels, samples, strict=True) if not np.ptp(row)]:
+        mend = "check the sensor, its cable and the mixer's mute"
+        return Finding("FAIL", subject, f"{text}; channel {', '.join(dead)} is constant: {mend}")
+    level = float(samples.std(axis=1).max())
+    if last.unit != FULL_SCALE:
+        return Finding("ok", subject, f"{text}, {level:.3g} {last.unit} rms")
+    level_dbfs = 20 * np.log10(level)
+    text += f", {level_dbfs:.0f} dBFS"
+    if (abs(samples) > 0.99).mean() > CLIPPED_SHARE:
+        return Finding("warn", subject, f"{text}; it clips: lower the gain")
+    if level_dbfs < FAINT_DBFS:
+        return Finding("warn", subject, f"{text}; that is very faint: raise the gain")
+    return Finding("ok", subject, text)
+
+
+def _detector(survey: Survey, name: str, sample: list[Block]) -> Iterator[Finding]:
+    subject, order = f"detectors.{name}", survey.orders["detector", name]
+    try:
+        if not order.spec:
+            raise WorkerError(order.problem.removeprefix(f"{subject}: "))
+        with Worker(survey.children, name, _try_on_sample, order.spec, sample) as worker:
+            model, notices, faults = worker.receive(START_TIMEOUT_S)
+    except WorkerError as error:
+        yield Finding("FAIL", subject, str(error))
+        return
+    yield Finding("ok", subject, f"model {model}" if model else "loads")
+    yield from (Finding("warn", subject, notice) for notice in notices)
+    yield from (Finding("FAIL", subject, fault) for fault in faults)
+
+
+def _try_on_sample(connection: Connection, spec: Spec, sample: list[Block]) -> None:
+    pipeline = Pipeline(detector := spec.build())
+    for block in sample:
+        list(pipeline.feed(block))
+    connection.send((detector.model_id, detector.notices(), detector.faults()))
+
+
+def _broker(station: str, config: MqttConfig, survey: Survey) -> Finding:
+    if config.password_credential and "CREDENTIALS_DIRECTORY" not in os.environ:
+        connected = survey.health and survey.health["mqtt"] and survey.health["mqtt"]["connected"]
+        text = "only the service has the password: try `fieldear test-alert`"
+        return Finding("ok" if connected else "warn", "mqtt", text)
+    where = topic(station, "doctor")
+    try:
+        link = Link(config, f"fieldear-doctor-{uuid.uuid4().hex[:8]}", None)
+        link.publish(where, "checking", None)
+        while not (answers := link.answers()):
+            link.exchange(1)
+        link.leave()
+    except FieldearError as error:
+        return Finding("FAIL", "mqtt", f"{error} (is it running, and is [mqtt] right?)")
+    if refusal := answers[0].refusal:
+        mend = f"let this user write {topic(station, '#')}"
+        return Finding("FAIL", "mqtt", f"the broker refused {where} ({refusal}): {mend}")
+    return Finding("ok", "mqtt", "{}:{} acknowledged a message".format(*config.address))
