@@ -20,7 +20,7 @@ SETTLE_S = 0.5
 """A run's first samples wait this long for a prompt arrival to anchor them."""
 LATE_S = 0.25
 CATCH_UP_S = 1.0
-"""Samples that come `LATE_S` late wait this long for a backlog. If none comes, some were lost."""
+"""Samples that come late wait this long for a backlog. If none comes, some were lost."""
 
 MARK_S = 1.0
 """The promptest arrival of each such stretch is kept."""
@@ -46,12 +46,16 @@ class _Arrival(NamedTuple):
 
 
 class SampleClock:
-    """Turns samples into Blocks as they arrive: `yield from clock.feed(samples)`."""
+    """Turns samples into Blocks as they arrive: `yield from clock.feed(samples)`.
+
+    A loss of more than `late_s` is noticed and becomes a gap. A smaller one is made up gradually.
+    """
 
     def __init__(
         self,
         rate_hz: float,
         *,
+        late_s: float = LATE_S,
         monotonic: Callable[[], float] = time.monotonic,
         wall: Callable[[], float] = time.time,
     ) -> None:
@@ -59,11 +63,19 @@ class SampleClock:
         """What Blocks carry: the nominal rate, until that has proved wrong."""
         self.measured_rate_hz: float | None = None
         """Against the host's clock, over the last five minutes. None for the first 10 s."""
-        self._monotonic = monotonic
+        self.losses = 0
+        """How often samples were lost, as told or as noticed."""
+        self._late_s, self._monotonic = late_s, monotonic
         self._wall = _WallOffset(monotonic, wall)
         self._gap = False
         self._held: list[tuple[Block, float]] = []
         self._begin_run()
+
+    def _begin_run(self) -> None:
+        self._marks: deque[_Arrival] = deque(maxlen=RATE_MARKS)
+        self._mark_ends = -float("inf")
+        self._latest = _Arrival(0, 0)
+        self._next_start: float | None = None
 
     def feed(
         self, samples: ArrayLike, *, arrived: float | None = None, lost: bool = False, **fields: Any
@@ -80,8 +92,7 @@ class SampleClock:
         ready = []
         if lost:
             ready = self.flush()
-            self._begin_run()
-            self._gap = True
+            self._after_loss()
         block = Block(samples, 0, self.rate_hz, **fields)  # type: ignore[arg-type]
         if block.samples.size:
             self._held.append((block, now))
@@ -97,8 +108,7 @@ class SampleClock:
         if not self._held:
             return []
         if self._marks and not self._caught_up():
-            self._begin_run()
-            self._gap = True
+            self._after_loss()
         held, self._held = self._held, []
         first = self._latest.counted
         for block, arrived in held:
@@ -113,18 +123,17 @@ class SampleClock:
             ready.append(replace(block, start=at, rate_hz=self.rate_hz, gap=self._gap))
             start += block.samples.shape[1] / self._true_hz
             self._gap = False
-        self._next_start: float | None = start
+        self._next_start = start
         return ready
 
     @property
     def _true_hz(self) -> float:
         return self.measured_rate_hz or self.rate_hz
 
-    def _begin_run(self) -> None:
-        self._marks: deque[_Arrival] = deque(maxlen=RATE_MARKS)
-        self._mark_ends = -float("inf")
-        self._latest = _Arrival(0, 0)
-        self._next_start = None
+    def _after_loss(self) -> None:
+        self._begin_run()
+        self._gap = True
+        self.losses += 1
 
     def _origin(self, arrival: _Arrival) -> float:
         """When the run began, had this arrival come with no delay."""
@@ -134,9 +143,9 @@ class SampleClock:
         if not self._marks:
             return False
         counted = self._latest.counted + sum(block.samples.shape[1] for block, _ in self._held)
-        return (
-            self._origin(_Arrival(counted, self._held[-1][1])) < self._origin(self._latest) + LATE_S
-        )
+        late_s = self._origin(_Arrival(counted, self._held[-1][1])) - self._origin(self._latest)
+        # The second term is for a sensor that is just slower than it is thought to be.
+        return late_s < self._late_s + self._held[0][0].duration_s / 2
 
     def _mark(self, arrival: _Arrival) -> None:
         if arrival.time >= self._mark_ends:

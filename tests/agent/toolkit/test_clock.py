@@ -81,6 +81,7 @@ def test_a_loss_is_a_gap_in_the_right_place_with_right_times_after_it(missing_s,
     rig.sensor_time += missing_s
     rig.run(20, lost=told)
     assert gaps(rig.blocks) == [20 + missing_s]
+    assert rig.clock.losses == 1
     assert abs(errors_s(rig.blocks)).max() < 0.001
 
 
@@ -111,6 +112,12 @@ def test_a_wrong_nominal_rate_gives_way_to_the_measured_one(true_hz):
     assert blocks[-1].rate_hz == pytest.approx(true_hz, rel=0.002)
     assert abs(errors_s(blocks)).max() < 0.01
     assert not gaps(blocks)
+
+
+def test_a_sensor_with_seconds_between_samples_may_be_slow_too():
+    blocks = Rig(nominal_hz=0.1, true_hz=0.095, count=1).run(1_000)
+    assert not gaps(blocks[20:])
+    assert blocks[-1].rate_hz == pytest.approx(0.095)
 
 
 def test_waiting_samples_are_released_when_nothing_follows():

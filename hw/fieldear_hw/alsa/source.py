@@ -1,0 +1,141 @@
+"""The `alsa` source."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field, field_validator, model_validator
+
+import fieldear
+from fieldear import Block, Source, SourceError
+from fieldear.toolkit.clock import SampleClock
+from fieldear_hw.alsa import pcm
+from fieldear_hw.alsa.capture import capture, supported_rates
+from fieldear_hw.alsa.gain import GainWatch
+from fieldear_hw.alsa.inputs import USB_PORT, choose, plain_name, portaudio, sound_inputs
+
+USUAL_RATE_HZ = 48_000
+MAX_CHANNELS = 64
+CLIPPED = 32_767 / 32_768
+
+
+class AlsaSource(Source):
+    """A microphone, hydrophone or VLF receiver on a sound card."""
+
+    name = "alsa"
+
+    class Settings(fieldear.Settings):
+        device: str | None = Field(None, min_length=1)
+        """Its name, or a part of it."""
+        usb_port: str | None = None
+        sample_rate: int = Field(USUAL_RATE_HZ, ge=1_000, le=768_000)
+        format: pcm.Format = "s32"
+        """Asked for 32 bits, PortAudio takes the best that the device has and widens it."""
+        channels: list[Annotated[int, Field(ge=1, le=MAX_CHANNELS)]] = Field([1], min_length=1)
+        """Which to take, from 1. A single number n means the first n."""
+        automatic_gain: bool = False
+        """True leaves the card's automatic gain control as it is."""
+
+        @field_validator("device", mode="before")
+        @classmethod
+        def _is_a_name(cls, device: object) -> object:
+            if re.fullmatch(r"\d+|(plug)?hw:.*", str(device)):
+                raise ValueError(
+                    "card numbers change from boot to boot: use the name from `fieldear devices`"
+                )
+            return plain_name(device) if isinstance(device, str) else device
+
+        @field_validator("usb_port")
+        @classmethod
+        def _is_a_port(cls, port: str | None) -> str | None:
+            if port is not None and not re.fullmatch(USB_PORT, port):
+                raise ValueError('write it as `fieldear devices` does, such as "1-1.2"')
+            return port
+
+        @field_validator("format", mode="before")
+        @classmethod
+        def _in_any_case(cls, format: object) -> object:
+            return format.lower() if isinstance(format, str) else format
+
+        @field_validator("channels", mode="before")
+        @classmethod
+        def _count_as_list(cls, channels: object) -> object:
+            if not isinstance(channels, int):
+                return channels
+            if not 1 <= channels <= MAX_CHANNELS:
+                raise ValueError(f"should be from 1 to {MAX_CHANNELS}")
+            return list(range(1, channels + 1))
+
+        @model_validator(mode="after")
+        def _is_complete(self) -> Self:
+            if not (self.device or self.usb_port):
+                raise ValueError("set device or usb_port; `fieldear devices` lists them")
+            if len(set(self.channels)) < len(self.channels):
+                raise ValueError("channels names a channel twice")
+            return self
+
+    settings: Settings
+
+    @classmethod
+    def discover(cls) -> list[tuple[str, dict[str, Any]]]:
+        """A description and a configuration table for each free input; none without PyAudio."""
+        try:
+            return discover_sound_inputs()
+        except SourceError:
+            return []
+
+    def blocks(self) -> Iterator[Block]:
+        # The first buffer after a loss may begin with samples from before it, so it is dropped.
+        gap = False
+        for block in self._record():
+            if not block.gap:
+                yield replace(block, gap=True) if gap else block
+            gap = block.gap
+
+    def _record(self) -> Iterator[Block]:
+        settings, context = self.settings, self.context
+        opened, rows = max(settings.channels), [number - 1 for number in settings.channels]
+        names = tuple(map(str, settings.channels))
+        # PortAudio doesn't flag every overrun. One costs its two buffers, which the clock notices.
+        clock = SampleClock(settings.sample_rate, late_s=pcm.BLOCK_S)
+        with portaudio() as audio:
+            device = choose(sound_inputs(audio), settings.device, settings.usb_port)
+            context.report(device=device.name, usb_port=device.usb_port)
+            buffers = capture(audio, device, settings.sample_rate, opened, settings.format)
+            with GainWatch(device.mixer, context, keep_automatic=settings.automatic_gain) as gain:
+                for buffer in buffers:
+                    samples = pcm.decode(buffer.data, settings.format, opened)[rows]
+                    losses = clock.losses
+                    blocks = clock.feed(
+                        samples,
+                        arrived=buffer.arrived,
+                        lost=buffer.overflowed,
+                        channels=names,
+                        meta={"mixer": gain.controls},
+                    )
+                    if clock.losses > losses:
+                        context.count("overflows", clock.losses - losses)
+                    if clipped := np.count_nonzero(abs(samples) >= CLIPPED):
+                        context.count("clipped_samples", int(clipped))
+                    if clock.measured_rate_hz:
+                        context.report(measured_rate_hz=round(clock.measured_rate_hz, 2))
+                    yield from blocks
+
+
+def discover_sound_inputs() -> list[tuple[str, dict[str, Any]]]:
+    """Each free input, described, with its configuration table. Cards come first."""
+    found = []
+    with portaudio() as audio:
+        inputs = sound_inputs(audio)
+        for device in sorted(inputs, key=lambda each: each.card is None):
+            rates_hz = supported_rates(audio, device) or [USUAL_RATE_HZ]
+            table: dict[str, Any] = {"type": "alsa", "device": device.name}
+            if device.usb_port and sum(each.name == device.name for each in inputs) > 1:
+                table["usb_port"] = device.usb_port
+            enough_hz = [rate_hz for rate_hz in rates_hz if rate_hz >= USUAL_RATE_HZ]
+            table["sample_rate"] = min(enough_hz, default=max(rates_hz))
+            offer = f"up to {device.max_channels} channel(s) and {max(rates_hz)} Hz"
+            found.append((f"Sound input {device}, {offer}", table))
+    return found

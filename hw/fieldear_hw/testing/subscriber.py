@@ -1,0 +1,73 @@
+"""Collects what a broker delivers."""
+
+import json
+import threading
+from collections.abc import Callable
+from typing import Any, Self
+
+from paho.mqtt.client import Client, MQTTMessage, topic_matches_sub
+from paho.mqtt.enums import CallbackAPIVersion
+
+from fieldear_hw.testing.brokers import Broker
+from fieldear_hw.testing.waiting import TIMEOUT_S, wait_until
+
+Json = dict[str, Any]
+
+
+class Subscriber:
+    """It subscribes again by itself when the broker comes back."""
+
+    def __init__(self, broker: Broker, topic: str = "#") -> None:
+        self.messages: list[MQTTMessage] = []
+        self.check: Callable[[], None] = lambda: None
+        """Called while waiting; it raises if there is no more point in that."""
+        self._broker = broker
+        self._subscribed = threading.Event()
+        client = self._client = Client(CallbackAPIVersion.VERSION2)
+        client.reconnect_delay_set(1, 1)
+        client.on_connect = lambda *_: self._subscribe(topic)
+        client.on_subscribe = lambda *_: self._subscribed.set()
+        client.on_message = lambda _client, _data, message: self.messages.append(message)
+
+    def payloads(self, topic: str) -> list[bytes]:
+        """So far, on a topic that may hold wildcards."""
+        return [
+            bytes(each.payload) for each in self.messages if topic_matches_sub(topic, each.topic)
+        ]
+
+    def events(self, **fields: Any) -> list[Json]:
+        """The newest revision of each event so far, if it has these values: `label="hail"`."""
+        newest: dict[str, Json] = {}
+        for event in map(json.loads, self.payloads("+/+/events/+")):
+            if event["revision"] >= newest.get(event["id"], event)["revision"]:
+                newest[event["id"]] = event
+        return [event for event in newest.values() if fields.items() <= event.items()]
+
+    def wait_for_events(
+        self, count: int, timeout_s: float = TIMEOUT_S, **fields: Any
+    ) -> list[Json]:
+        """Wait until `events(**fields)` has at least `count`, and return them all."""
+
+        def enough() -> list[Json]:
+            self.check()
+            events = self.events(**fields)
+            return events if len(events) >= count else []
+
+        return wait_until(enough, f"{count} event(s) {fields or ''}".strip(), timeout_s)
+
+    def wait_for_event(self, timeout_s: float = TIMEOUT_S, **fields: Any) -> Json:
+        """The first event with these values, whether it has come already or is yet to."""
+        return self.wait_for_events(1, timeout_s, **fields)[0]
+
+    def __enter__(self) -> Self:
+        self._client.connect(self._broker.host, self._broker.port)
+        self._client.loop_start()
+        wait_until(self._subscribed.is_set, "the broker to confirm a subscription", every_s=0.01)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.disconnect()
+        self._client.loop_stop()
+
+    def _subscribe(self, topic: str) -> None:
+        self._client.subscribe(topic, qos=1)
