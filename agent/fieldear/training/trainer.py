@@ -73,14 +73,17 @@ class Trainer:
         """What the detector should say of an example with this label: `rain` is background."""
         return label
 
+    def load(self, model: Path | None) -> Detector:
+        """A fresh detector with the job's settings and this model. None is the model in use."""
+        chosen = {"model": model} if model else {}
+        return self.detector(self.detector.Settings.parse({**self.job.settings, **chosen}))
+
     def predict(self, example: Example, model: Path | None) -> list[str]:
         """The label of each event in an example, the one that stands for it first.
 
         None is the model in use.
         """
-        chosen = {"model": model} if model else {}
-        detector = self.detector(self.detector.Settings.parse({**self.job.settings, **chosen}))
-        events = find_events(detector, example.recording.blocks())
+        events = find_events(self.load(model), example.recording.blocks())
         events.sort(key=lambda event: event.confidence * event.detections, reverse=True)
         return [event.label for event in events]
 
