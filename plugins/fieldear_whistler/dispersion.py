@@ -10,9 +10,9 @@ BERNARD_A = 0.25
 """The shape constant of Bernard's law, for a plasmasphere in diffusive equilibrium."""
 NOSE_SHARE = 0.3686
 """The nose as a share of the path's lowest gyrofrequency: where that law has its minimum."""
-CUTOFF_NOSES = 1.6
-"""A duct guides little above half the gyrofrequency, so the law is followed only this far."""
-FITTED_NOSES_HZ = (np.inf, *np.geomspace(60_000, 1_500, 48))
+CUTOFF_NOSES = 1.8
+"""Little arrives from above two thirds of the gyrofrequency, so the law is followed no further."""
+FITTED_NOSES_HZ = (np.inf, *np.geomspace(60_000, 1_200, 56))
 BEND_COST = 1.5
 """A fit bends only where that cuts its squared error by this factor."""
 
@@ -54,6 +54,6 @@ def apparent_dispersion(curve: Curve, low_hz: float, high_hz: float) -> float:
 
     That law means nothing near a nose, so only the part well below one counts.
     """
-    high_hz = min(high_hz, curve.nose_hz / 2)
-    frequency_hz = np.geomspace(min(low_hz, high_hz / 2), high_hz, 16)
+    high_hz = min(high_hz, 0.6 * curve.nose_hz)
+    frequency_hz = np.geomspace(min(low_hz, high_hz / 1.6), high_hz, 16)
     return float(np.polyfit(frequency_hz**-0.5, curve.arrival_s(frequency_hz), 1)[0])

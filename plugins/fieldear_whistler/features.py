@@ -19,6 +19,8 @@ DEAD_LEVEL = 1e-4
 SFERIC_FRAMES = 8
 """What is broad and over within this many of the shortest frames (13 ms) is a sferic."""
 SFERIC_BINS = 4
+LINE_HZ, LINE_SURROUND = 2, 15
+"""A line is a stretch this narrow that stands out among this many of its neighbours."""
 TINY = 1e-30
 
 
@@ -37,8 +39,8 @@ class Scale:
 
 SHORT = Scale(128, 32, (2.5, 9))
 MEDIUM = Scale(256, 96, (6, 34), (18_000, 9_000))
-LONG = Scale(512, 256, (14, 180), (24_000, 13_000, 8_500, 6_000, 4_300, 3_000))
-DIFFUSE = Scale(512, 768, (26, 180), (13_000, 7_000, 4_500, 3_000, 2_000))
+LONG = Scale(512, 256, (14, 180), (24_000, 13_000, 8_500, 6_000, 4_300, 3_100, 2_200))
+DIFFUSE = Scale(512, 768, (26, 180), (13_000, 7_000, 4_500, 3_000, 2_100, 1_500))
 SCALES = (SHORT, MEDIUM, LONG, DIFFUSE)
 
 
@@ -50,16 +52,33 @@ def spectrograms(samples: Array) -> list[Array]:
     # Differencing keeps an offset and the mains' fundamental from leaking up the band.
     steps = np.diff(samples, prepend=samples[:, :1])
     steps /= abs(steps).max(axis=1, keepdims=True) + TINY
-    spectra = stft(steps, SHORT.size, SHORT.hop)
+    spectra = stft(without_lines(steps), SHORT.size, SHORT.hop)
     spectra *= background(power(spectra)) ** -0.5
     spectra[..., : LOW_HZ * SHORT.size // RATE_HZ] = 0
     short = power(spectra)
     calm = overlap_add(spectra * sferic_gain(short), SHORT.hop)[:, : samples.shape[1]]
     medium, long = (power(stft(calm, scale.size, scale.hop)) for scale in (MEDIUM, LONG))
     banded = [to_bands(each) for each in (short, medium, long)]
-    pooled = DIFFUSE.hop // LONG.hop
-    banded.append(running_mean(banded[-1], pooled // 2)[:, ::pooled])
-    return [np.log1p(each) for each in banded]
+    return [np.log1p(each) for each in (*banded, _pooled(banded[-1]))]
+
+
+def _pooled(long: Array) -> Array:
+    """The diffuse scale. Frames that a crash of sferics fills are turned down first."""
+    frames = DIFFUSE.hop // LONG.hop
+    crash = np.maximum(1, np.sort(long, axis=0)[BANDS // 3])
+    return running_mean(long / crash, frames // 2)[:, ::frames]
+
+
+def without_lines(samples: Array) -> Array:
+    """Notch out mains harmonics and carriers, which no spectrogram here could part from a trace."""
+    spectra = np.fft.rfft(samples, norm="ortho")
+    width = max(1, round(LINE_HZ * samples.shape[1] / RATE_HZ))
+    runs = spectra.shape[1] // (width * LINE_SURROUND)
+    cells = spectra[:, : runs * LINE_SURROUND * width].reshape(-1, runs, LINE_SURROUND, width)
+    levels = power(cells).mean(axis=3, keepdims=True) + TINY
+    usual = np.sort(levels, axis=2)[:, :, LINE_SURROUND // 2, None]
+    cells *= np.where(levels > (3 + 10 / width) * usual, np.sqrt(usual / levels), 1)
+    return np.fft.irfft(spectra, samples.shape[1], norm="ortho")
 
 
 def stft(samples: Array, size: int, hop: int) -> Array:

@@ -1,15 +1,16 @@
 """The default method: search along dispersion curves, and have a network judge each find."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from fieldear import Array, Detection, Window
+from fieldear import Detection, Window
 from fieldear.toolkit.model import Model
 from fieldear_whistler import features, search
 from fieldear_whistler.features import RATE_HZ, SCALES, spectrograms
 from fieldear_whistler.search import AFTER_S, BEFORE_S, Candidates, find_candidates
 from fieldear_whistler.traces import ROWS, Trace, distinct, measure
+from fieldear_whistler.verdicts import Judge, to_chance, to_logit
 
 LABEL = "whistler"
 FEATURES = {
@@ -22,49 +23,20 @@ STEP_S = 4.0
 """Each search settles this much time, and sees `BEFORE_S` and `AFTER_S` around it."""
 OVERLAP_S = 0.3
 """Searches overlap, so that every view of a trace near a boundary meets the others."""
-SHORTEST_S = 0.1
-BATCH = 16
-"""Candidates go through the network a few at a time, to keep its memory small."""
-
-
-@dataclass(frozen=True)
-class Verdicts:
-    """The network's answers, one row for each candidate."""
-
-    logits: Array
-    presence: Array
-    """(n, rows): the chance that the trace shows in each."""
-    offsets: Array
-    """(n, rows): how many columns it lies after the candidate's curve."""
-    spreads: Array
-    """Its standard deviation in time, in columns."""
-    embeddings: Array
-    """(n, width): what the logit is drawn from."""
-
-
-def judge(model: Model, candidates: Candidates) -> Verdicts:
-    """There must be at least one candidate."""
-    batches = [
-        model.run(
-            patches=candidates.patches[at : at + BATCH], context=candidates.context[at : at + BATCH]
-        )
-        for at in range(0, len(candidates.patches), BATCH)
-    ]
-    return Verdicts(*(np.concatenate(each) for each in zip(*batches, strict=True)))
 
 
 class TraceFinder:
     """Holds the last few seconds, and reports each trace once it has passed whole."""
 
     sample_rate = RATE_HZ
-    window_s = hop_s = 0.1
-    merge_gap_s = None
+    window_s = 0.04
+    merge_gap_s: float | None = None
     lag_s = BEFORE_S + STEP_S + AFTER_S
 
     def __init__(self, model: Model, threshold: float) -> None:
         self.score = 0.0
-        self._model = model
-        self._least_logit = np.log(threshold / (1 - threshold))
+        self._judge = Judge(model)
+        self._least_logit = to_logit(threshold)
         self._windows: list[Window] = []
         self._settled_s = 0.0
         """From the first window held, as are the times of the reported traces."""
@@ -106,8 +78,8 @@ class TraceFinder:
         self.score = 0.0
         if not len(candidates.patches):
             return []
-        verdicts = judge(self._model, candidates)
-        self.score = _chance(verdicts.logits.max())
+        verdicts = self._judge(candidates)
+        self.score = to_chance(verdicts.logits.max())
         traces = (
             measure(
                 candidates.arrival_s[n],
@@ -122,17 +94,17 @@ class TraceFinder:
         return [trace for trace in traces if trace]
 
     def _detection(self, trace: Trace, held_s: float) -> Detection:
+        curve = trace.curve
+        start_s, end_s = np.clip(trace.span_s(), 0, held_s)
         details = {
             "dispersion_sqrt_s": round(trace.dispersion_sqrt_s, 1),
             "low_hz": round(trace.low_hz),
             "high_hz": round(trace.high_hz),
+            "nose_hz": round(curve.nose_hz) if curve.nose_hz < np.inf else None,
+            "d0_sqrt_s": round(curve.dispersion_sqrt_s, 2),
+            "travel_s": round(start_s - curve.stroke_s, 3),
         }
-        start, end = (self._clock(np.clip(at_s, 0, held_s)) for at_s in trace.span_s())
-        return Detection(LABEL, _chance(trace.logit), details, start, end)
-
-    def _clock(self, at_s: float) -> float:
-        return self._windows[0].start + at_s
-
-
-def _chance(logit: float) -> float:
-    return float(0.5 + 0.5 * np.tanh(logit / 2))
+        # The nearest window's time follows any correction of the source's clock.
+        nearest = min(int(start_s / self.window_s), len(self._windows) - 1)
+        origin = self._windows[nearest].start - nearest * self.window_s
+        return Detection(LABEL, to_chance(trace.logit), details, origin + start_s, origin + end_s)

@@ -20,7 +20,7 @@ SPANS = ((0, 3), (0, 5), (0, 8), (1, 4), (2, 5), (2, 7), (3, 6), (3, 8), (4, 7),
 RIDGE_REACH = 10
 STEPS_PER_SIGMA = 8
 """Ridges are summed as small integers, which is several times faster."""
-MIN_SIGMAS = 5.0
+MIN_SIGMAS = 4.6
 MAX_PEAKS_PER_S, MAX_CANDIDATES_PER_S = 120, 10
 CLAIMED_FRAMES = 2
 COLUMNS = 32

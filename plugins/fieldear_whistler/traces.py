@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from fieldear import Array
 from fieldear_whistler.dispersion import CUTOFF_NOSES, Curve, apparent_dispersion, fit_curve
-from fieldear_whistler.features import BAND_HZ, BANDS
+from fieldear_whistler.features import BAND_HZ, BANDS, DIFFUSE
 from fieldear_whistler.search import ANCHOR_HZ
 
 ROWS = 16
@@ -17,6 +18,10 @@ DISPERSIONS_SQRT_S = (2, 190)
 """Outside these, a falling tone is something else."""
 SAME_SHARE = 0.4
 """A trace that runs along another for this share of its length is that one again."""
+FAR_S = 1.5
+ALIKE = 1.6
+STRAND_S, STRAND_S_PER_SQRT_S = 0.027, 0.0008
+"""Like traces closer than this are strands of one: 40 ms at a dispersion of 16, 0.1 s at 90."""
 
 
 def to_rows(by_band: Array) -> Array:
@@ -36,15 +41,15 @@ class Trace:
     spread_s: float
     logit: float
 
-    @property
+    @cached_property
     def anchor_s(self) -> float:
         return float(self.curve.arrival_s(ANCHOR_HZ))
 
-    @property
+    @cached_property
     def dispersion_sqrt_s(self) -> float:
         return apparent_dispersion(self.curve, self.low_hz, self.high_hz)
 
-    @property
+    @cached_property
     def band_hz(self) -> Array:
         return BAND_HZ[(self.low_hz <= BAND_HZ) & (self.high_hz >= BAND_HZ)]
 
@@ -53,7 +58,12 @@ class Trace:
         return float(arrival_s.min() - self.spread_s), float(arrival_s.max() + self.spread_s)
 
     def repeats(self, other: "Trace") -> bool:
+        if abs(self.anchor_s - other.anchor_s) > FAR_S:
+            return False
         reach_s = 1.5 * max(self.hop_s, other.hop_s) + 2 * max(self.spread_s, other.spread_s)
+        lesser, greater = sorted((self.dispersion_sqrt_s, other.dispersion_sqrt_s))
+        if greater < ALIKE * lesser:
+            reach_s = max(reach_s, STRAND_S + STRAND_S_PER_SQRT_S * lesser)
         for band_hz in (self.band_hz, other.band_hz):
             ours, theirs = self.curve.arrival_s(band_hz), other.curve.arrival_s(band_hz)
             # Where a curve is nearly level, a small error in frequency is a large one in time.
@@ -88,9 +98,14 @@ def measure(
 
 
 def distinct(traces: Iterable[Trace], known: Iterable[Trace] = ()) -> list[Trace]:
-    """Each trace once, and none that is `known`. The finest view wins, as it parts neighbours."""
+    """Each trace once, and none that is `known`. The surest and fullest view of it wins."""
     known, kept = list(known), list[Trace]()
-    for trace in sorted(traces, key=lambda each: (each.hop_s, -each.logit)):
+    for trace in sorted(traces, key=_precedence):
         if not any(trace.repeats(other) for other in (*known, *kept)):
             kept.append(trace)
     return kept
+
+
+def _precedence(trace: Trace) -> tuple[bool, float]:
+    # The coarsest scale comes last, as it sees close neighbours as one.
+    return trace.hop_s == DIFFUSE.hop_s, -trace.logit - len(trace.band_hz) / 8

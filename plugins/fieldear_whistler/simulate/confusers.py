@@ -98,13 +98,15 @@ def chorus(rng: Generator, length: int, rate_hz: float) -> Array:
     """A crowd of like elements: mostly risers, sometimes fallers or hooks, in one or two bands."""
     out = np.zeros(length, np.float32)
     base_hz, duration_s = log_uniform(rng, 400, 5_000), log_uniform(rng, 0.06, 0.8)
-    kind = rng.choice(["rise", "fall", "hook", "mixed"], p=[0.5, 0.2, 0.1, 0.2])
+    kind = rng.choice(["rise", "fall", "hook", "mixed"], p=[0.4, 0.3, 0.1, 0.2])
     level_db, scatter = rng.uniform(-10, 22), rng.uniform(0.02, 0.3)
-    roughness_hz, upper_band = log_uniform(rng, 10, 400), rng.random() < 0.3
+    roughness_hz, upper_band = log_uniform(rng, 15, 500), rng.random() < 0.3
+    # Chorus keeps under half the gyrofrequency, so only elements that start low can sweep far.
+    widest = float(np.clip(4_000 / base_hz - 1, 0.55, 1.5)) * rng.uniform(0.4, 1)
     count = min(log_uniform(rng, 0.7, 25), 5 / duration_s) * length / rate_hz
     for _ in range(round(count) + 1):
         shape = rng.choice(["rise", "fall", "hook"]) if kind == "mixed" else kind
-        course_hz = base_hz * np.exp(rng.normal(0, scatter)) * _element(rng, shape)
+        course_hz = base_hz * np.exp(rng.normal(0, scatter)) * _element(rng, shape, widest)
         if upper_band and rng.random() < 0.4:
             course_hz = 2 * base_hz * (course_hz / base_hz) ** 0.4
         seconds = duration_s * log_uniform(rng, 0.6, 1.6)
@@ -117,15 +119,12 @@ def chorus(rng: Generator, length: int, rate_hz: float) -> Array:
     return out
 
 
-def _element(rng: Generator, shape: str) -> Array:
+def _element(rng: Generator, shape: str, widest: float) -> Array:
     """One element's frequency along `OUTLINE`, as a ratio."""
-    progress = OUTLINE ** log_uniform(rng, 0.6, 2)
-    if shape == "rise":
-        return 1 + log_uniform(rng, 0.1, 1.6) * progress
-    if shape == "fall":
-        return 1 + log_uniform(rng, 0.1, 0.65) * (
-            progress[::-1] if rng.random() < 0.5 else 1 - progress
-        )
+    if shape != "hook":
+        sweep = OUTLINE ** log_uniform(rng, 0.6, 2) + 0.03 * wander(rng, len(OUTLINE), 5)
+        rising = 1 + widest * rng.uniform(0.3, 1) * sweep
+        return rising if shape == "rise" else rising[::-1]
     turn = (OUTLINE - rng.uniform(0.25, 0.75)) ** 2
     return np.exp(rng.choice([-1, 1]) * rng.uniform(0.1, 0.55) * turn / turn.max())
 
@@ -164,9 +163,9 @@ def hum(rng: Generator, length: int, rate_hz: float) -> Array:
     sizes[1::2] *= rng.uniform(0, 1) ** 2
     phases = phasor(rng.random(len(sizes)) * rng.choice([0.1, 1]))
     cycle = np.fft.irfft(np.r_[0, sizes * phases], 16_384, norm="forward")
-    mains_hz = rng.choice([50, 60]) + 0.03 * wander(rng, length, 3)
+    mains_hz = rng.choice([50, 60]) + log_uniform(rng, 0.002, 0.03) * wander(rng, length, 3)
     wave = cycle[(mains_hz.cumsum() / rate_hz * len(cycle)).astype(int) % len(cycle)]
-    return wave * log_uniform(rng, 0.5, 100) * amplitude(wander(rng, length, 6))
+    return wave / wave.std() * log_uniform(rng, 0.5, 60) * amplitude(wander(rng, length, 6))
 
 
 def transmitters(rng: Generator, length: int, rate_hz: float) -> Array:

@@ -26,14 +26,28 @@ class Scene:
     rate_hz: float
     whistlers: list[Whistler]
 
+    @property
+    def seconds(self) -> float:
+        return self.samples.shape[1] / self.rate_hz
+
+    def backwards(self) -> "Scene":
+        return Scene(self.samples[:, ::-1], self.rate_hz, [])
+
 
 def random_scene(
-    rng: Generator, seconds: float = 9, rate_hz: float = RATE_HZ, *, whistlers: bool = True
+    rng: Generator,
+    seconds: float = 9,
+    rate_hz: float = RATE_HZ,
+    *,
+    whistlers: bool = True,
+    featuring: confusers.Confuser | None = None,
 ) -> Scene:
     """Some place, receiver and hour, heard on one axis or three."""
     length = round(seconds * rate_hz)
     axes = 3 if rng.random() < 0.12 else 1
     sources = _interference(rng, length, rate_hz)
+    if featuring:
+        sources += featuring(rng, length, rate_hz)
     if rng.random() < 0.2:
         # Bursts spliced together: the surroundings change at a stroke.
         at = rng.integers(length)

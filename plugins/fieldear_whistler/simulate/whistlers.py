@@ -109,11 +109,11 @@ def _random_path(rng: Generator) -> Whistler:
     dispersion = log_uniform(rng, least if rng.random() < 0.5 else 22, most)
     nose_hz = np.inf
     if dispersion > 25 and rng.random() < 0.75:
-        nose_hz = log_uniform(rng, 2_200 if rng.random() < 0.5 else 6_000, 30_000)
+        nose_hz = log_uniform(rng, 1_500 if rng.random() < 0.55 else 6_000, 30_000)
     elif dispersion > 8 and rng.random() < 0.4:
         nose_hz = log_uniform(rng, 9_000, 60_000)
     spread_s = dispersion * log_uniform(rng, 3e-5, 5e-4) * (rng.random() < 0.7)
-    if dispersion > 15 and rng.random() < 0.4:
+    if dispersion > 15 and rng.random() < 0.45:
         spread_s = dispersion * log_uniform(rng, 3e-4, 2.8e-3)
     snr_db = _random_spectrum(rng, nose_hz) + 4 + log_uniform(rng, 3, 36)
     return Whistler(

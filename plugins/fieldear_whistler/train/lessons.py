@@ -9,7 +9,7 @@ import numpy as np
 from fieldear import Array
 from fieldear_whistler.features import BAND_HZ, DIFFUSE, spectrograms
 from fieldear_whistler.search import COLUMNS, Candidates, find_candidates
-from fieldear_whistler.simulate import Scene, Whistler
+from fieldear_whistler.simulate import Scene
 from fieldear_whistler.simulate.whistlers import GRID_HZ
 from fieldear_whistler.traces import DISPERSIONS_SQRT_S, ROWS, to_rows
 
@@ -45,23 +45,41 @@ class Lessons:
         return cls(*map(np.concatenate, columns))
 
 
-def band_snr_db(whistler: Whistler, seconds: float) -> Array:
-    """In each band; very low where the trace falls outside the scene."""
-    arrival_s = whistler.arrival_s(BAND_HZ)
-    snr_db = np.interp(BAND_HZ, GRID_HZ, whistler.snr_db)
-    return np.where((arrival_s > 0) & (arrival_s < seconds), snr_db, -99)
+@dataclass(frozen=True)
+class Truth:
+    """A scene's whistlers, one row each."""
 
+    arrival_s: Array
+    """(n, bands)"""
+    snr_db: Array
+    """(n, bands): low where the trace is outside the scene or hidden by a stronger one."""
+    spread_s: Array
+    dispersion_sqrt_s: Array
 
-def is_clear(whistler: Whistler, seconds: float) -> bool:
-    return bool(
-        (band_snr_db(whistler, seconds) > CLEAR_DB).sum() >= CLEAR_BANDS
-        and whistler.curve.dispersion_sqrt_s < DISPERSIONS_SQRT_S[1]
-    )
+    @classmethod
+    def of(cls, scene: Scene) -> Self:
+        whistlers = scene.whistlers
+        arrival_s = np.array([each.arrival_s(BAND_HZ) for each in whistlers])
+        snr_db = np.array([np.interp(BAND_HZ, GRID_HZ, each.snr_db) for each in whistlers])
+        snr_db[(arrival_s < 0) | (arrival_s > scene.seconds)] = -99
+        spread_s = np.array([each.spread_s for each in whistlers])
+        width_s = 0.004 + spread_s[:, None] + abs(np.gradient(arrival_s, axis=1)) / 2
+        glare_db = snr_db - 4.3 * ((arrival_s[:, None] - arrival_s) / width_s) ** 2 / 2
+        glare_db[np.diag_indices(len(whistlers))] = 0
+        dispersions = np.array([each.curve.dispersion_sqrt_s for each in whistlers])
+        # Equally strong traces on one line hide neither: together they are one clear trace.
+        snr_db = np.minimum(snr_db, snr_db - glare_db.max(axis=1) + 2 * CLEAR_DB)
+        return cls(arrival_s, snr_db, spread_s, dispersions)
+
+    @property
+    def clear(self) -> Array:
+        """Which traces the detector is expected to find."""
+        wide = (self.snr_db > CLEAR_DB).sum(axis=1) >= CLEAR_BANDS
+        return wide & (self.dispersion_sqrt_s < DISPERSIONS_SQRT_S[1])
 
 
 def lessons_from(scene: Scene) -> Lessons:
-    seconds = scene.samples.shape[1] / scene.rate_hz
-    candidates = find_candidates(spectrograms(scene.samples), 0, seconds)
+    candidates = find_candidates(spectrograms(scene.samples), 0, scene.seconds)
     count = len(candidates.patches)
     lessons = Lessons(
         candidates.patches.astype(np.float16),
@@ -72,17 +90,12 @@ def lessons_from(scene: Scene) -> Lessons:
         np.full(count, np.nan, np.float32),
     )
     if scene.whistlers:
-        _answer(lessons, candidates, scene.whistlers, seconds)
+        _answer(lessons, candidates, Truth.of(scene))
     return lessons
 
 
-def _answer(
-    lessons: Lessons, candidates: Candidates, whistlers: list[Whistler], seconds: float
-) -> None:
-    arrival_s = np.array([each.arrival_s(BAND_HZ) for each in whistlers])
-    snr_db = np.array([band_snr_db(each, seconds) for each in whistlers])
-    spread_s = np.array([each.spread_s for each in whistlers])
-    clear = np.array([is_clear(each, seconds) for each in whistlers])
+def _answer(lessons: Lessons, candidates: Candidates, truth: Truth) -> None:
+    arrival_s, snr_db, spread_s, clear = truth.arrival_s, truth.snr_db, truth.spread_s, truth.clear
     weights = np.clip(snr_db + 3, 0, 12)
     crossing_s = abs(np.gradient(arrival_s, axis=1))
     for n, hop_s in enumerate(candidates.hop_s):

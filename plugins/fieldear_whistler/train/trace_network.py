@@ -75,13 +75,22 @@ def teach(network: TraceNetwork, lessons: Lessons, batches: Iterable[Array], cou
     network.eval()
 
 
+def _fast() -> torch.autocast:
+    """Half precision, on a processor that has it."""
+    return torch.autocast("cpu", enabled=bool(torch.cpu.get_capabilities().get("avx512_bf16")))
+
+
 def _loss(network: TraceNetwork, lessons: Lessons) -> Tensor:
     patches, context, is_whistler, presence, offsets, spreads = (
         torch.from_numpy(each).float() for each in vars(lessons).values()
     )
     # Contrast differs between instruments in ways that no simulator covers.
     patches = patches * torch.exp(0.15 * torch.randn(len(patches), 1, 1))
-    said = network.raw(patches, context)
+    shift = int(torch.randint(-1, 2, ()))
+    patches = patches[..., (torch.arange(COLUMNS) - shift).clamp(0, COLUMNS - 1)]
+    offsets = offsets + shift
+    with _fast():
+        said = [each.float() for each in network.raw(patches, context)]
     cross_entropy, huber = functional.binary_cross_entropy_with_logits, functional.smooth_l1_loss
     terms: tuple[tuple[float, Callable[..., Tensor], Tensor], ...] = (
         (2.0, cross_entropy, is_whistler),
@@ -98,10 +107,10 @@ def _loss(network: TraceNetwork, lessons: Lessons) -> Tensor:
 
 def logits(network: TraceNetwork, lessons: Lessons) -> Array:
     parts = []
-    with torch.no_grad():
+    with torch.no_grad(), _fast():
         for rows in np.array_split(np.arange(len(lessons)), len(lessons) // BATCH + 1):
             inputs = (
                 torch.from_numpy(each[rows]).float() for each in (lessons.patches, lessons.context)
             )
-            parts.append(network(*inputs)[0].numpy())
+            parts.append(network(*inputs)[0].float().numpy())
     return np.concatenate(parts)
