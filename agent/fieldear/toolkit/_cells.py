@@ -29,6 +29,9 @@ _CLOCK = re.compile(
     r" ?(?:z|utc?|gmt)? ?(?P<offset>[+-]\d\d:?\d\d)?"
 )
 
+is_plain_number = re.compile(r"-?(?:\d{1,20}(?:\.(?:\d\d?|\d{4,20}))?|0\.\d{3})").fullmatch
+"""The quick test for what `float` reads rightly, as it does nearly every sample of a recording."""
+
 
 def plain(text: str) -> str:
     """With full-width characters, no-break spaces and the typographic minus made ordinary."""

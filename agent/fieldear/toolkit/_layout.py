@@ -76,7 +76,7 @@ def holds_data(cells: Sequence[str]) -> bool:
 
 
 def is_units(cells: Sequence[str]) -> bool:
-    return all(_unit_in(cell) or cell in ("", "-") for cell in cells) and any(map(_unit_in, cells))
+    return all(_unit_in(cell) or cell in ("", "-") for cell in cells)
 
 
 def named_layout(
@@ -120,9 +120,13 @@ def numeric_layout(head: Sequence[str]) -> Layout | None:
         headers = headers[1:]
     if not headers[0] and len(headers) == width and above:
         headers = ["index", *headers[1:]]  # As pandas and R write their row numbers.
-    if headers[0].startswith("#") and len(headers) != width:
+    # One word above `12,5` is a header over decimal commas as likely as a title over two columns.
+    doubtful = separator == "," and width == 2 and rows[first][1][-1].isdigit()
+    is_title = len(headers) == 1 < width and not doubtful
+    if is_title or (headers[0].startswith("#") and len(headers) != width):
         headers = blank
-    return Layout(separator, headers, [*map(_unit_in, units), *blank], rows[first][0] - 1)
+    units = [*map(_unit_in, units), *[""] * len(headers)]
+    return Layout(separator, headers, units, rows[first][0] - 1)
 
 
 def _unit_in(cell: str) -> str:

@@ -192,6 +192,8 @@ class Row:
 
     def number(self, column: str | int) -> float:
         """Always finite."""
+        if _cells.is_plain_number(text := self.text(column)):
+            return float(text)
         mark = functools.partial(self.table._decimal_mark, self._position(column))
         return self._parsed(column, lambda text: _cells.parse_number(text, mark))
 

@@ -32,6 +32,8 @@ class Aligner:
         self.wait_s = wait_s
         self.elements = {name: Element(name) for name in names}
         self._now = 0.0
+        self._woke = 0.0
+        """When the first element spoke after a silence of all, from which the others get time."""
         self._heard: dict[str, float] = {}
         self._progress: deque[tuple[float, dict[str, float]]] = deque()
         """Over the last `wait_s`: when, and how far each element had come."""
@@ -55,12 +57,12 @@ class Aligner:
             if other.latest and other.name != name:
                 _refuse_unlike(name, block, other.name, other.latest)
         if block.samples.size:
+            self._woke = self._woke if self._talking() else self._now
             self.elements[name].add(block)
             self._heard[name] = self._now
 
     def wait(self, waited_s: float) -> None:
-        if self._heard:
-            self._now += waited_s
+        self._now += waited_s
 
     def take(self, flush: Literal["shared", "all"] | None = None) -> list[Block]:
         """With `flush`, also the last samples that all working elements have, or that any has."""
@@ -116,11 +118,13 @@ class Aligner:
 
         if sum(each.is_full for each in talking) * 2 >= len(talking):
             return usual([ready(each) for each in talking])
-        if len(self._heard) < len(everyone) and self._now <= self.wait_s:
+        if len(talking) < len(everyone) and self._now - self._woke <= self.wait_s:
             return -math.inf
         position = -math.inf if self.position is None else self.position
         awaited = [
-            each for each in talking if each.name not in self._missing or each.end > position
+            each
+            for each in talking
+            if each.name not in self._missing or each.end > position - self.wait_s
         ]
         horizon = min(map(ready, awaited), default=-math.inf)
         then, ends = self._progress[0]
@@ -158,10 +162,10 @@ class Aligner:
     def _begin_run(self, horizon: float) -> float | None:
         """At the first sample of the last element to begin, unless that is far behind."""
         firsts = [each.first_time(self._not_before) for each in self.elements.values()]
-        starts = [first for first in firsts if first is not None and first < horizon]
-        if starts:
+        if starts := [first for first in firsts if first is not None]:
             latest = statistics.median_low(starts) + self.wait_s
-            self._origin, self._sent = max(start for start in starts if start <= latest), 0
+            if (origin := max(start for start in starts if start <= latest)) < horizon:
+                self._origin, self._sent = origin, 0
         return self._origin
 
     def _blocks(self, horizon: float) -> Iterator[Block]:

@@ -63,6 +63,9 @@ class ArraySource(Source):
             aligner.wait(now - began)
             if received:
                 aligner.add(*received)
+                # An element that comes in long blocks is silent in between.
+                held = [each.latest for each in aligner.elements.values() if each.latest]
+                aligner.wait_s = max(self.settings.wait_s, *(2 * each.duration_s for each in held))
             if blocks := aligner.take():
                 yield from self._located(blocks)
                 given = time.monotonic()

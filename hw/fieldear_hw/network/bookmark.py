@@ -1,6 +1,5 @@
 """Where a SeedLink source stopped."""
 
-import os
 from collections import defaultdict, deque
 from pathlib import Path
 
@@ -16,6 +15,8 @@ class Place(BaseModel):
     until: FiniteFloat | None = None
     """The time up to which samples are passed on."""
     longest_record_s: FiniteFloat | None = None
+    stalled: bool = False
+    """The last connection ended in silence, so a new one proves nothing until a record comes."""
 
 
 class Bookmark:
@@ -36,15 +37,16 @@ class Bookmark:
     def received(self, station: str, number: int, end: float) -> None:
         self._pending[station].append((number, end))
 
-    def save(self, until: float) -> None:
-        self.place.until = until
+    def save(self, until: float | None) -> None:
+        if until is not None:
+            self.place.until = until
         for station, pending in self._pending.items():
-            while pending and pending[0][1] <= until:
+            while until is not None and pending and pending[0][1] <= until:
                 self.place.sequence[station] = pending.popleft()[0] + 1
             if pending:
                 self.place.sequence[station] = pending[0][0]
         if self._path:
             # In place: replacing a file every few seconds would make the SD card write each time.
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            with open(os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o644), "wb") as file:
+            with self._path.open("r+b" if self._path.exists() else "wb") as file:
                 file.write(self.place.model_dump_json().encode().ljust(self._path.stat().st_size))

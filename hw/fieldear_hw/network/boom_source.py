@@ -62,7 +62,7 @@ class BoomSource(Source):
         settings, context = self.settings, self.context
         channel, sender = settings.channel.upper(), settings.sender and str(settings.sender)
         silence = f"nothing arrives on UDP {settings.listen}{settings.listen.why_unheard()}"
-        heard = time.monotonic()
+        heard, others = time.monotonic(), list[str]()
         with settings.listen.listen(socket.SOCK_DGRAM) as listener:
             listener.settimeout(0.25)
             while True:
@@ -79,7 +79,8 @@ class BoomSource(Source):
                     context.count("bad_packets")
                     silence = f"what {host} sends to UDP {settings.listen} is no datacast"
                 elif block.channels != (channel,):
-                    silence = f"{host} sends {block.channels[0]}, but not {channel}: set channel"
+                    others = sorted({*others, *block.channels})[:8]
+                    silence = f"{host} sends {', '.join(others)}, but not {channel}"
                 else:
                     heard, sender = time.monotonic(), host
                     silence = f"{host} has stopped sending {channel}"

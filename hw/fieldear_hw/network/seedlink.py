@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
 from pydantic import Field, PositiveFloat, field_validator
 
 import fieldear
@@ -29,6 +30,7 @@ FIRST_RECORD_S = 120.0
 REPEAT_S = 600.0
 """A record up to this much too old is a repeat. Beyond, the sensor's clock was set back."""
 SAVE_S = 1.0
+CONSTANT_S = 3.0
 
 
 class SeedLinkSource(Source):
@@ -76,6 +78,7 @@ class SeedLinkSource(Source):
         place = self._bookmark.place
         self._aligner = Aligner(settings.streams, self._patience_s(), resume_at=place.until)
         self._ends: dict[str, float] = {}
+        self._flat_s = dict.fromkeys(settings.streams, 0.0)
         with contextlib.closing(Feed(settings.connect, settings.streams, place.sequence)) as feed:
             try:
                 yield from self._follow(feed)
@@ -85,7 +88,7 @@ class SeedLinkSource(Source):
                 raise
 
     def _follow(self, feed: "Feed") -> Iterator[Block]:
-        aligner, server = self._aligner, self.settings.connect
+        aligner, place, server = self._aligner, self._bookmark.place, self.settings.connect
         silent_s, saved, unsaved = 0.0, 0.0, False
         while True:
             began = time.monotonic()
@@ -95,10 +98,11 @@ class SeedLinkSource(Source):
             silent_s = 0 if record and self._accept(record) else silent_s + waited_s
             silence = f"SeedLink server {server} sends nothing for {self.settings.streams[0]}"
             if silent_s > self._patience_s():
+                place.stalled = True
                 raise SourceError(silence)
             blocks = aligner.take()
-            unheard = not self._ends and silent_s > SILENCE_S
-            self.context.complain(silence if unheard else aligner.problem())
+            unheard = not self._ends and (place.stalled or silent_s > SILENCE_S)
+            self.context.complain(silence if unheard else aligner.problem() or self._constant())
             yield from self._finished(blocks)
             unsaved |= bool(blocks)
             if unsaved and (record is None or time.monotonic() - saved > SAVE_S):
@@ -122,19 +126,28 @@ class SeedLinkSource(Source):
         self._ends[name] = block.end
         place = self._bookmark.place
         place.longest_record_s = max(place.longest_record_s or 0, block.duration_s)
+        place.stalled = False
+        self._flat_s[name] = 0 if np.ptp(block.samples) else self._flat_s[name] + block.duration_s
         self._bookmark.received(record.station, record.number, block.end - half_sample_s)
         self._aligner.wait_s = self._patience_s()
         self._aligner.add(name, replace(block, gap=gap, clock="recording"))
         return True
+
+    def _constant(self) -> str | None:
+        """The station looks for this only in live sources."""
+        flat = [name for name, flat_s in self._flat_s.items() if flat_s >= CONSTANT_S]
+        return f"{', '.join(flat)} is constant: check the sensor and its cable" if flat else None
 
     def _finished(self, blocks: Iterable[Block]) -> Iterator[Block]:
         for block in blocks:
             yield in_pascals(located(block, self.settings.positions), self.settings.counts_per_pa)
 
     def _save(self) -> None:
-        if self._aligner.position is not None:
-            self.context.settle(finish=False)
+        self.context.settle(finish=False)
+        try:
             self._bookmark.save(self._aligner.position)
+        except OSError:  # A full disk must not make the station deaf.
+            self.context.count("unsaved_positions")
         if len(self.settings.streams) > 1:
             self.context.report(**self._aligner.report())
 

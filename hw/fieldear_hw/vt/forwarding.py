@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import socket
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -83,6 +84,15 @@ def serial_port(path: Path, baud: int) -> Iterator[Send]:
         port = serial.Serial(str(path), baud, exclusive=True)
     with port:
         yield send
+
+
+@contextlib.contextmanager
+def standard_output() -> Iterator[Send]:
+    def send(data: bytes) -> None:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+
+    yield send
 
 
 def _sender(connection: socket.socket, name: object) -> Send:

@@ -47,12 +47,13 @@ class VtSource(Source):
         self, settings: fieldear.Settings | None = None, context: SourceContext | None = None
     ) -> None:
         super().__init__(settings, context)
-        self.live, self.stall_s = self.settings.live, self.settings.stall_s
+        # The source notices silence first, and can say more about it.
+        self.live, self.stall_s = self.settings.live, self.settings.stall_s + 1
         if not self.settings.connect:
             # Until the first packet the source itself says what is wrong, and keeps its end open.
             self.warm_up_s = FOREVER_S
         self._receiving = False
-        self._heard = 0.0
+        self._heard = self._nominal_hz = 0.0
         self._clock: SampleClock | None = None
 
     def blocks(self) -> Iterator[Block]:
@@ -99,8 +100,11 @@ class VtSource(Source):
                     if data:
                         silence = f"{peer} sends " + ("nothing" if blocks else "no whole vt packet")
                     yield from self._timed(blocks, relative=decoder.relative)
-                    if self._complain_if_silent(silence) and has_rival() and not self._receiving:
-                        return
+                    if self._complain_if_silent(silence):
+                        if self._receiving or self.settings.connect:
+                            raise SourceError(silence)
+                        if has_rival():
+                            return
         except SourceError:
             yield from self._timed(decoder.finish(), relative=decoder.relative)
             yield from self._clock.flush() if self._clock else ()
@@ -127,8 +131,7 @@ class VtSource(Source):
         )
 
     def _complain_if_silent(self, problem: str) -> bool:
-        # A little before the station would, as the source can say more.
-        silent = time.monotonic() - self._heard > 0.8 * self.settings.stall_s
+        silent = time.monotonic() - self._heard > self.settings.stall_s
         if silent:
             self.context.complain(problem)
         return silent

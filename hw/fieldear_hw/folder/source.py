@@ -1,0 +1,118 @@
+"""The `folder` source."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+import fieldear
+from fieldear import Block, ConfigPath, Reader, RecordingError, Source, open_recordings
+from fieldear.recordings import FileGroup
+from fieldear_hw.folder.ledger import Ledger
+from fieldear_hw.folder.player import Player
+from fieldear_hw.folder.watch import Stamp, Watch
+
+POLL_S = 0.5
+SCAN_SHARE = 0.02
+"""A large folder is scanned less often, so that scanning takes no more than this of the time."""
+SIBLINGS_S = 60.0
+"""For so long at most, a file that may be one of several waits while others are being copied."""
+FRAME_SIBLINGS_S = 5.0
+ELEMENTS_S = 600.0
+LISTED_FILES = 5
+
+
+class FolderSource(Source):
+    """Each recording that is copied into a folder, once."""
+
+    name = "folder"
+    live = False
+    stall_s = None
+
+    class Settings(fieldear.Settings):
+        path: ConfigPath
+        quiet_s: NonNegativeFloat = 3
+        """A file counts as complete once it has not changed for this long."""
+        elements: PositiveInt | None = None
+        """A recording with fewer channels waits for the files of the others."""
+        sample_rate: PositiveFloat | None = None
+
+    settings: Settings
+
+    def blocks(self) -> Iterator[Block]:
+        self._watch = watch = Watch(self.settings.path)
+        self._passed_over: dict[str, Stamp] = {}
+        """Files of no known kind. They stay out of the ledger, as a plugin may yet read them."""
+        with contextlib.closing(Ledger(self.context.state_dir)) as self._ledger:
+            self._player = Player(watch, self._ledger, self.context, self.settings.sample_rate)
+            while True:
+                began = time.process_time()
+                watch.scan()
+                groups = self._ready_groups()
+                self._report()
+                pause_s = max(POLL_S, (time.process_time() - began) / SCAN_SHARE)
+                for group in groups:
+                    yield from self._player.play(group)
+                    self._report()
+                if groups:
+                    self._ledger.prune(watch.stamps)
+                time.sleep(POLL_S if groups else min(pause_s, SIBLINGS_S))
+
+    def _ready_groups(self) -> list[FileGroup]:
+        watch, entries = self._watch, self._ledger.entries
+        self._passed_over = {
+            name: stamp
+            for name, stamp in self._passed_over.items()
+            if watch.stamps.get(name) == stamp
+        }
+        new = {
+            name
+            for name, stamp in watch.stamps.items()
+            if stamp.size
+            and name not in self._passed_over
+            and (name not in entries or entries[name].stamp != stamp)
+        }
+        complete = {
+            name
+            for name in new
+            if watch.quiet_s(name) >= self.settings.quiet_s and not watch.is_being_written(name)
+        }
+        arriving = {_kind(name) for name in new - complete}
+        ready = []
+        for group in open_recordings(watch.folder / name for name in sorted(complete)):
+            names = [watch.name_of(path) for path in group.paths]
+            if group.reader is None:
+                self._passed_over[names[0]] = watch.stamps[names[0]]
+                self.context.count("ignored_files")
+            elif not self._awaits_more(group, names, arriving):
+                ready.append(group)
+        return ready
+
+    def _awaits_more(self, group: FileGroup, names: Sequence[str], arriving: set[str]) -> bool:
+        if type(group.reader).group is Reader.group:
+            return False
+        waited_s = max(map(self._watch.quiet_s, names)) - self.settings.quiet_s
+        patience_s = FRAME_SIBLINGS_S if self._player.has_frames else SIBLINGS_S
+        if waited_s < patience_s and arriving.intersection(map(_kind, names)):
+            return True
+        if self.settings.elements and waited_s < ELEMENTS_S:
+            with contextlib.suppress(RecordingError):
+                first = next(group.open(self.settings.sample_rate).blocks())
+                return not first.is_image and len(first.channels) < self.settings.elements
+        return False
+
+    def _report(self) -> None:
+        """A bad file makes the source unwell until it is removed, or a later one is read."""
+        failed = self._player.failed
+        for name in failed.keys() - self._watch.stamps.keys():
+            del failed[name]
+        self.context.complain(failed.get(self._player.latest))
+        self.context.report(unreadable=list(dict.fromkeys(failed.values()))[-LISTED_FILES:])
+
+
+def _kind(name: str) -> str:
+    """The suffix, unless it is an archive's day number or channel code."""
+    suffix = Path(name).suffix
+    return suffix.lower() if suffix[1:].isalpha() and not suffix.endswith("DF") else ""

@@ -1,0 +1,111 @@
+"""Looks at a folder, and tells which files are completely written."""
+
+import fcntl
+import os
+import signal
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from fieldear import SourceError
+
+MAX_FILES = 500_000
+IGNORED = (".part", ".partial", ".filepart", ".tmp", ".crdownload", ".xml", "~")
+"""Copies under way, and StationXML, which the miniSEED reader finds by itself."""
+
+
+class Stamp(NamedTuple):
+    size: int
+    modified_ns: int
+
+
+class Watch:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.stamps: dict[str, Stamp] = {}
+        """Of each file, by its path within the folder."""
+        self._changed: dict[str, float] = {}
+        self._scanned = 0.0
+
+    def scan(self) -> None:
+        try:
+            found = dict(_files(str(self.folder)))
+        except OSError as error:
+            raise SourceError(f"cannot read the folder {self.folder}: {error.strerror}") from None
+        now = time.monotonic()
+        # By our own clock, as a copy may keep an old date and a file server's clock may be wrong.
+        self._changed = {
+            name: self._changed[name] if self.stamps.get(name) == stamp else now
+            for name, stamp in found.items()
+        }
+        self.stamps, self._scanned = found, now
+
+    def name_of(self, path: Path) -> str:
+        return str(path.relative_to(self.folder))
+
+    def quiet_s(self, name: str) -> float:
+        """For how long the file was seen unchanged."""
+        return self._scanned - self._changed[name]
+
+    def is_unchanged(self, name: str) -> bool:
+        """Since the last scan."""
+        try:
+            return _stamp((self.folder / name).stat()) == self.stamps[name]
+        except OSError:
+            return False
+
+    def is_being_written(self, name: str) -> bool:
+        """Linux refuses a read lease while any program has the file open for writing.
+
+        Only the file's owner may ask, so for others' files this is always false.
+        """
+        try:
+            with (self.folder / name).open("rb") as file:
+                # A writer that comes just now signals us, by default with the fatal SIGIO.
+                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except BlockingIOError:
+            return not _is_remote(self.folder / name)
+        except OSError:
+            return False
+        return False
+
+
+def _is_remote(path: Path) -> bool:
+    """NFS and SMB refuse a lease also when nobody writes."""
+    device = path.stat().st_dev
+    number = f"{os.major(device)}:{os.minor(device)}"
+    mounts = Path("/proc/self/mountinfo").read_text(errors="replace").splitlines()
+    kinds = [line.partition(" - ")[2] for line in mounts if line.split()[2] == number]
+    return any(kind.startswith(("nfs", "cifs", "smb")) for kind in kinds)
+
+
+def _stamp(status: os.stat_result) -> Stamp:
+    return Stamp(status.st_size, status.st_mtime_ns)
+
+
+def _files(folder: str) -> Iterator[tuple[str, Stamp]]:
+    pending, count = [(folder, "")], 0
+    while pending:
+        path, prefix = pending.pop()
+        try:
+            with os.scandir(path) as listing:
+                entries = list(listing)
+        except OSError:
+            if not prefix:
+                raise
+            continue  # Such as lost+found.
+        for entry in entries:
+            if entry.name.startswith(".") or entry.name.lower().endswith(IGNORED):
+                continue
+            try:
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append((entry.path, f"{prefix}{entry.name}/"))
+                elif entry.is_file():
+                    count += 1
+                    yield prefix + entry.name, _stamp(entry.stat())
+            except OSError:
+                continue  # It went away just now.
+            if count > MAX_FILES:
+                raise SourceError(f"{folder} holds over {MAX_FILES} files: move old ones away")
