@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from scipy.cluster.hierarchy import DisjointSet
 
 from fieldear.api.errors import FieldearError
-from fieldear.training.trainer import Example
+from fieldear.training.trainer import BACKGROUND, Example
 
 MIN_GROUPS = 3
 """With fewer, a model would learn a label from one recording or be judged on none."""
@@ -38,6 +38,21 @@ def refuse_too_few(examples: Sequence[Example], expected: Callable[[str], str]) 
             f"and {', '.join(few)}. Copies, and files of one group or subfolder, count as one. "
             "Add recordings, leave that label out, or train unjudged with --folds 0"
         )
+
+
+def cautions(examples: Sequence[Example], expected: Callable[[str], str]) -> list[str]:
+    """What figures from these examples cannot tell."""
+    counts = count_groups(examples, expected)
+    notes = [
+        f"'{label}' has too few separate recordings to judge: {count}."
+        for label, count in counts.items()
+        if count < MIN_GROUPS
+    ]
+    if BACKGROUND not in counts:
+        notes.append(f"No recording is '{BACKGROUND}', so false alarms were not measured.")
+    elif len(counts) == 1:
+        notes.append("Every recording is background, so missed events were not measured.")
+    return notes
 
 
 def make_folds(

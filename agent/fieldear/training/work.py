@@ -1,15 +1,14 @@
 """Training and evaluating on a data set."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from fieldear.api.errors import FieldearError
 from fieldear.training.dataset import Dataset
 from fieldear.training.extras import require_torch_if_needed
 from fieldear.training.files import write_whole
-from fieldear.training.groups import MIN_GROUPS, count_groups, refuse_too_few
+from fieldear.training.groups import MIN_GROUPS, cautions, refuse_too_few
 from fieldear.training.report import IN_USE, NEW, Report
-from fieldear.training.trainer import BACKGROUND, Trainer
+from fieldear.training.trainer import Trainer
 from fieldear.training.trials import cross_validate, fitted, has_model_in_use, judge, random_split
 
 
@@ -21,7 +20,10 @@ def train(trainer: Trainer, data: Dataset, out: Path, folds: int) -> Report:
     if folds:
         refuse_too_few(examples, trainer.expected)
         folds = min(folds, len({each.group for each in examples}))
-        method, notes = f"{folds}-fold cross-validation by group", list(_cautions(trainer, data))
+        method, notes = (
+            f"{folds}-fold cross-validation by group",
+            cautions(examples, trainer.expected),
+        )
         scores[NEW] = cross_validate(trainer, examples, folds)
         if has_model_in_use(trainer):
             scores[IN_USE] = judge(trainer, examples, None)
@@ -48,7 +50,8 @@ def evaluate(trainer: Trainer, data: Dataset, model: Path | None) -> Report:
     scores = {NEW: judge(trainer, data.examples, model)} if model else {}
     if has_model_in_use(trainer):
         scores[IN_USE] = judge(trainer, data.examples, None)
-    notes = [*_cautions(trainer, data), "If a model was trained on these, its figures flatter."]
+    notes = cautions(data.examples, trainer.expected)
+    notes.append("If a model was trained on these recordings, its figures flatter.")
     name, method = trainer.detector.name, f"tested with {model or model_id or 'its settings'}"
     outcome = {"model": model_id}
     return Report(name, method, data.examples, scores, (), data.left_out, notes, outcome)
@@ -68,14 +71,3 @@ def _refuse_a_handful(data: Dataset) -> None:
             f"are {groups}. Copies, and files of one group or subfolder, count as one. "
             "`fieldear analyze` shows what is found in each"
         )
-
-
-def _cautions(trainer: Trainer, data: Dataset) -> Iterator[str]:
-    counts = count_groups(data.examples, trainer.expected)
-    if BACKGROUND not in counts:
-        yield f"No recording is labelled '{BACKGROUND}', so false alarms were not measured."
-    elif len(counts) == 1:
-        yield "Every recording is background, so missed events were not measured."
-    for label, count in counts.items():
-        if count < MIN_GROUPS:
-            yield f"'{label}' has only {count} separate recording(s): too few to judge."
