@@ -54,6 +54,8 @@ class KnockSettings(Settings):
 
 
 class Knock(Detector):
+    """A knock on wood."""
+
     name = "knock"
     Settings = KnockSettings
     sample_rate = RATE_HZ

@@ -165,6 +165,10 @@ def test_a_table_that_names_its_model_is_not_switched(beeping, fieldear, tmp_pat
     for way in (["--from-station"], ["--revert"], ["--install", "own.onnx"]):
         with pytest.raises(FieldearError, match="names its own model"):
             beeping.train(*way)
+    assert beeping.train("--from-station", "--out", "new.onnx")["model"]
+
+
+def test_with_out_a_better_model_is_only_written(beeping, tmp_path):
     report = beeping.train("--from-station", "--out", "new.onnx")
     assert (report["better"], report["switched"]) == (True, False)
     assert (tmp_path / "new.onnx").exists()
