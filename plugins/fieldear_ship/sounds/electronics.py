@@ -52,7 +52,9 @@ def plain_noise(rng: Generator, length: int) -> Array:
     gain = bins_hz ** rng.choice([0, 0, -0.5, -1, rng.uniform(-1.5, 1)])
     if rng.random() < 0.3:
         gain = hump(length, log_uniform(rng, 20, 2_000), rng.uniform(0, 24), rng.uniform(3, 24))
-    if rng.random() < 0.4:
+    if rng.random() < 0.25:
+        gain = gain * np.sinc(bins_hz / log_uniform(rng, 30, 3_000))  # A moving average.
+    if rng.random() < 0.3:
         low_hz, order = log_uniform(rng, 5, 1_000), log_uniform(rng, 2, 40)
         high_hz = low_hz * log_uniform(rng, 1.5, 100)
         gain = gain / ((1 + (low_hz / bins_hz) ** order) * (1 + (bins_hz / high_hz) ** order))

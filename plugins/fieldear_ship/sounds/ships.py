@@ -37,6 +37,8 @@ class Ship:
     """Against the cavitation."""
     unsteadiness: float = 2e-4
     """How far the speeds wander, as a fraction."""
+    bursts_db: float = -60
+    """Against the cavitation: the crackle of a cavity that collapses once for each blade."""
 
     @classmethod
     def random(cls, rng: Generator) -> Self:
@@ -50,8 +52,9 @@ class Ship:
             cylinders=int(rng.choice([3, 4, 6, 8])),
             hump_hz=500 * (45 / 500) ** size * log_uniform(rng, 0.6, 2),
             modulation=log_uniform(rng, 0.015, 0.35),
-            machinery_db=rng.uniform(-16, 4),
+            machinery_db=rng.uniform(-20, 6),
             unsteadiness=log_uniform(rng, 1e-4, 2e-3) * 10 ** (1 - size),
+            bursts_db=rng.uniform(-25, 0) if rng.random() < 0.3 else -60,
         )
 
     def sound(self, rng: Generator, length: int) -> Array:
@@ -65,6 +68,10 @@ class Ship:
         beats[self.blades - 1] = 1
         swell = 1 + self.modulation * periodic(rng, shaft, beats)
         cavitation *= np.maximum(swell, 0.05) * amplitude(rng.random() * wander(rng, length, 0.5))
+        crackle = noise(rng, length, hump(length, 6 * self.hump_hz, 6, rng.uniform(0, 5)))
+        collapses = np.exp(rng.uniform(0.5, 1.5) * periodic(rng, shaft, beats**2))
+        collapses *= amplitude(3 * wander(rng, length, 0.5 / self.shaft_hz))
+        cavitation += amplitude(self.bursts_db) * unit(crackle * collapses)
 
         blade_orders = orders(self.shaft_hz * self.blades, rng.integers(2, 12))
         machinery = rng.random() * periodic(rng, shaft * self.blades, 1 / blade_orders)

@@ -6,20 +6,15 @@ from typing import Any
 
 import numpy as np
 import onnx
+import torch
 from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import scale
 
-from fieldear import Array, FieldearError
+from fieldear import Array
 from fieldear.training import Job
 from fieldear_ship.paper import ENTROPY, FREQUENCY, REVERSE
 from fieldear_ship.paper.emd import MAX_MODES
-from fieldear_ship.training.graph import Graph
+from fieldear_ship.training.graph import Graph, Scale
 from fieldear_ship.training.splits import best_by_group
-
-try:
-    import torch
-except ImportError:
-    raise FieldearError("the paper's BiLSTM needs torch: install the train-torch extra") from None
 
 UNITS = 500
 BATCH = 50
@@ -47,7 +42,8 @@ def choose_screen(descriptions: Array, classes: Array, groups: Array, seed: int)
 
     def probabilities(screen: float, train: Array, test: Array) -> Array:
         masked = descriptions[..., PAIR] * kept(descriptions, screen)[..., None]
-        values = scale(masked.reshape(len(masked), -1))
+        flat = masked.reshape(len(masked), -1)
+        values = Scale.of(flat[train])(flat)
         model = LogisticRegression(C=0.1, class_weight="balanced", max_iter=1_000)
         return model.fit(values[train], classes[train]).predict_proba(values[test])
 
@@ -56,13 +52,12 @@ def choose_screen(descriptions: Array, classes: Array, groups: Array, seed: int)
 
 @dataclass(frozen=True)
 class BiLSTM:
-    mean: Array
-    spread: Array
+    scale: Scale
     lstm: Any
     head: Any
 
     def logits(self, sequences: Sequence[Array]) -> Any:
-        steps = [torch.tensor((each - self.mean) / self.spread).float() for each in sequences]
+        steps = [torch.tensor(self.scale(each)).float() for each in sequences]
         _, (last, _) = self.lstm(torch.nn.utils.rnn.pack_sequence(steps, enforce_sorted=False))
         return self.head(torch.cat([last[0], last[1]], dim=1))
 
@@ -77,7 +72,7 @@ def fit(sequences: Sequence[Array], classes: Array, job: Job) -> BiLSTM:
     rng, steps, counts = np.random.default_rng(job.seed), np.vstack(sequences), np.bincount(classes)
     lstm = torch.nn.LSTM(steps.shape[1], UNITS, bidirectional=True)
     head = torch.nn.Linear(2 * UNITS, len(counts))
-    network = BiLSTM(steps.mean(axis=0), steps.std(axis=0) + 1e-9, lstm, head)
+    network = BiLSTM(Scale.of(steps), lstm, head)
     optimiser = torch.optim.Adam([*lstm.parameters(), *head.parameters()], fused=True)
     loss = torch.nn.CrossEntropyLoss(torch.tensor(1 / np.maximum(counts, 1)).float())
     for _ in job.track(range(EPOCHS), "Training the BiLSTM"):
@@ -114,7 +109,7 @@ def export(network: BiLSTM, screen: float) -> onnx.ModelProto:
     rounded = graph.node("Cast", graph.constant(np.rint(recurrent / step), np.int8), to=1)
     last = graph.node(
         "LSTM",
-        graph.standardised(steps, network.mean, network.spread),
+        graph.scaled(steps, network.scale),
         graph.constant(gates("weight_ih_l0")),
         graph.node("Mul", rounded, graph.constant(step)),
         graph.constant(np.hstack([gates("bias_ih_l0"), gates("bias_hh_l0")])),

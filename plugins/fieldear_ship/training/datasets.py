@@ -7,8 +7,8 @@ from pathlib import Path
 
 from fieldear import FieldearError, Recording, open_recording, open_recordings
 from fieldear.training import BACKGROUND, Example
+from fieldear_ship.training.corpus import VESSEL
 
-VESSEL = "vessel"
 SHIPSEAR_NAME = re.compile(r"(\d+)__(\d\d_\d\d_1[23]_|[AE]__)", re.IGNORECASE)
 SHIPSEAR_CLASSES = {
     "A": "15 28 31 46 47 48 49 66 73 74 75 76 80 93 94 95 96",

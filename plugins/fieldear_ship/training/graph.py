@@ -1,14 +1,33 @@
 """A few lines that write ONNX graphs."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import onnx
 from numpy.typing import ArrayLike
 from onnx import helper, numpy_helper
 
+from fieldear import Array
+
 OPSET = 17
 IR_VERSION = 8
+OUTLIER = 5.0
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Z-scores, held within `OUTLIER` so that a model never extrapolates far."""
+
+    mean: Array
+    spread: Array
+
+    @classmethod
+    def of(cls, rows: Array) -> Self:
+        return cls(rows.mean(axis=0), rows.std(axis=0) + 1e-6)
+
+    def __call__(self, rows: Array) -> Array:
+        return ((rows - self.mean) / self.spread).clip(-OUTLIER, OUTLIER)
 
 
 class Graph:
@@ -29,8 +48,10 @@ class Graph:
         self._nodes.append(helper.make_node(operator, inputs, outputs, **attributes))
         return name
 
-    def standardised(self, values: str, mean: ArrayLike, scale: ArrayLike) -> str:
-        return self.node("Div", self.node("Sub", values, self.constant(mean)), self.constant(scale))
+    def scaled(self, values: str, scale: Scale) -> str:
+        centred = self.node("Sub", values, self.constant(scale.mean))
+        scores = self.node("Div", centred, self.constant(scale.spread))
+        return self.node("Clip", scores, self.constant(-OUTLIER), self.constant(OUTLIER))
 
     def linear(self, values: str, weights: ArrayLike, bias: ArrayLike) -> str:
         return self.node("Gemm", values, self.constant(weights), self.constant(bias))
