@@ -88,7 +88,7 @@ def _real_rows(real: Real, rng: Generator) -> Iterator[Row]:
     kind, groups = "rain" if real.label == "rain" else "other", (real.group,)
     for at in range(0, real.samples.shape[1] - LENGTH + 1, round(HOP_S * RATE_HZ)):
         yield Row(kind, texture(Sound.of(real.samples[:, at : at + LENGTH])), groups, real.name)
-    for _ in range(RERECORDINGS):
+    for _ in range(RERECORDINGS * (2 if real.label == "fire" else 1)):  # Fire is nearest to hail.
         yield Row(f"{kind} again", _rerecorded(_any_window(real, rng), rng), groups, real.name)
         if kind == "rain":
             harder = _hardened(_any_window(real, rng), rng)
@@ -100,8 +100,12 @@ def _rerecorded(sound: Array, rng: Generator) -> Array | None:
 
 
 def _any_window(real: Real, rng: Generator) -> Array:
-    at = rng.integers(real.samples.shape[1] - LENGTH + 1)
-    return real.samples[rng.integers(len(real.samples)), at : at + LENGTH]
+    """Played a little faster or slower, as a smaller or larger source would sound."""
+    channel = real.samples[rng.integers(len(real.samples))]
+    rate_hz = RATE_HZ * int(rng.integers(18, 26)) // 21
+    needed = min(len(channel), round(WINDOW_S * rate_hz) + 1)
+    at = rng.integers(len(channel) - needed + 1)
+    return np.resize(resample(channel[at : at + needed], rate_hz, RATE_HZ), LENGTH)
 
 
 def _hardened(rain: Array, rng: Generator) -> Array:

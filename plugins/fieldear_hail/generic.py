@@ -27,10 +27,12 @@ HARDNESS = [
 ]
 RAIN = ("rain", "rain again", "simulated rain")
 NOT_WEATHER = ("other", "other again", "knocking")
-RAIN_ALERTS, OTHER_ALERTS = 0.03, 0.01
+RAIN_ALERTS, OTHER_ALERTS = 0.04, 0.005
 """The share of real recordings, held out from the fit, that each bar lets through."""
 HARDNESS_STEEPNESS, WEATHER_STEEPNESS = 2.0, 15.0
 FOLDS = 5
+SHUFFLES = 3
+"""A bar rests on two or three recordings, whose scores vary with the luck of the folds."""
 MOST_WINDOWS = 3
 """A long recording weighs as much as this many windows."""
 
@@ -55,9 +57,11 @@ class Generic:
 
 def fit(rows: Sequence[Row], seed: int) -> Generic:
     """Fit both answers, with bars set on real recordings that each fit did not hear."""
-    hardness, weather = np.zeros((2, len(rows)))
-    for training, held in folds(rows, seed):
-        hardness[held], weather[held] = _fit_unset(training, seed).scores([rows[at] for at in held])
+    scores = np.zeros((2, len(rows)))
+    for shuffle in range(SHUFFLES):
+        for training, held in folds(rows, seed + shuffle):
+            scores[:, held] += _fit_unset(training, seed).scores([rows[at] for at in held])
+    hardness, weather = scores / SHUFFLES
     hardness_bar = np.quantile(list(peaks(rows, hardness, "rain").values()), 1 - RAIN_ALERTS)
     passed = np.where(hardness > hardness_bar, weather, 0)
     bar = np.quantile(list(peaks(rows, passed, "other").values()), 1 - OTHER_ALERTS)
