@@ -14,7 +14,7 @@ from fieldear.recordings import FileGroup, open_recordings
 from fieldear.spreadsheet import inert
 from fieldear.store import EventFilter, Store
 from fieldear.training import manifest
-from fieldear.training.listing import Listed
+from fieldear.training.listing import Listed, plain
 from fieldear.training.trainer import BACKGROUND
 
 REVIEWS = ("confirmed", "rejected", "relabelled", "missed")
@@ -44,6 +44,7 @@ def read_reviews(data_dir: Path, detector: str) -> Reviews:
             f"no event of '{detector}' has been reviewed: confirm and reject some on the "
             "station's page first"
         )
+    _respell(events)
     clips, left_out = [], []
     for event in events:
         try:
@@ -53,6 +54,17 @@ def read_reviews(data_dir: Path, detector: str) -> Reviews:
     if not clips:
         raise FieldearError(f"no reviewed event has a clip that can be used: {left_out[0]}")
     return Reviews(list(_grouped(clips, _Timeline(events))), left_out)
+
+
+def _respell(events: Sequence[Message]) -> None:
+    """What the owner typed goes into lower case, unless the detector itself spells it otherwise."""
+    own = (
+        each.get("original_label", each["label"]) for each in events if each["review"] != "missed"
+    )
+    spelling = {plain(label): label for label in own}
+    for event in events:
+        typed = plain(event["label"])
+        event["label"] = spelling.get(typed, typed)
 
 
 def _open_clip(data_dir: Path, event: Message) -> _Clip:

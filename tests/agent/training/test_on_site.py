@@ -43,6 +43,7 @@ class Site:
                 start = 1.7e9 + (100 * n if at_s is None else at_s)
                 event = {"id": f"e{n}", "detector": "door", "label": label, "confidence": 0.5}
                 event |= {"start": iso(start + 0.5), "end": iso(start + 0.75), "state": "closed"}
+                event |= {"original_label": "knock"} if review == "relabelled" else {}
                 store.put(event | {"review": review}, None)
                 if kind:
                     samples = np.concatenate([self._sound(before or "quiet"), self._sound(kind)])
@@ -71,11 +72,12 @@ def test_each_kind_of_review_gives_its_label(site):
     site.review("confirmed", "knock")
     site.review("rejected", "beep")
     site.review("relabelled", "chirp", label="Bird")
-    site.review("missed", "squeak", label="hinge")
+    site.review("missed", "squeak", label="a")
+    site.review("confirmed", "squeak", label="A")
     site.review(None, "knock")
     site.review("rejected", None)
     reviews = read_reviews(site.data_dir, "door")
-    assert [clip.label for clip in reviews.clips] == ["knock", "background", "Bird", "hinge"]
+    assert [clip.label for clip in reviews.clips] == ["knock", "background", "bird", "A", "A"]
     assert ["no clip" in each for each in reviews.left_out] == [True]
 
 
