@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -76,7 +76,8 @@ class _Gathering:
     def __init__(self, trainer: Trainer) -> None:
         self.detector = specimen(trainer)
         self.left_out: list[str] = []
-        self._expected: Callable[[str], str] = trainer.expected
+        self._expected = trainer.expected
+        self._shortest_s = max(trainer.shortest_s, self.detector.window_s)
         self._examples: list[Example] = []
         self._ties: list[list[Hashable]] = []
         self._originals: dict[Hashable, Example] = {}
@@ -84,7 +85,7 @@ class _Gathering:
 
     def add(self, example: Example, ties: Iterable[Tie], part: Hashable = None) -> None:
         try:
-            duration_s = _measure(example.recording, self.detector)
+            duration_s = _measure(example.recording, self.detector, self._shortest_s)
         except RecordingError as error:
             self.left_out.append(str(error))
             return
@@ -125,7 +126,7 @@ def _digest(path: Path) -> bytes:
         return hashlib.file_digest(file, "sha256").digest()
 
 
-def _measure(recording: Recording, detector: Detector) -> float:
+def _measure(recording: Recording, detector: Detector, shortest_s: float) -> float:
     """Read it all, so that no damaged or unsuitable file stops the work hours later."""
     needed_hz = detector.min_sample_rate or detector.sample_rate or 0
     total_s, frame_times, problem = 0.0, [], ""
@@ -141,7 +142,7 @@ def _measure(recording: Recording, detector: Detector) -> float:
         total_s += block.duration_s
     if len(frame_times) > 1:
         return float(np.median(np.diff(frame_times))) * len(frame_times)
-    if round(total_s, 6) < detector.window_s:
-        needed = "a sequence of images" if frame_times else f"{detector.window_s:g} s"
+    if round(total_s, 6) < shortest_s:
+        needed = "a sequence of images" if frame_times else f"{shortest_s:g} s"
         raise RecordingError(f"{recording.paths[0]}: too short: the detector needs {needed}")
     return total_s

@@ -100,7 +100,8 @@ def _refuse_typos(path: Path, condition: Condition, present: set[str]) -> None:
 def _listed(row: Row, label: str, group_by: str | None) -> Iterator[Listed]:
     columns = {each.name: row.text(at, "") for at, each in enumerate(row.table.columns)}
     # `group` binds under any `--group-by`: pieces of one recording are never parted.
-    ties = [(group_by, row.keyword(group_by))] if group_by else []
+    # Rows with that cell empty may well belong together, so they make one group.
+    ties = [(group_by, row.keyword(group_by, f"no {group_by}"))] if group_by else []
     ties += [("group", row.keyword("group"))] if row.has("group") else []
     for files in open_recordings(_paths(row)):
         yield Listed(

@@ -60,6 +60,8 @@ class Trainer:
     """Subclass this and write `fit`. The detector's settings must have `model`, a path."""
 
     needs_torch: ClassVar[bool] = False
+    shortest_s: ClassVar[float] = 0
+    """A recording shorter than this, or than the detector's window, is left out."""
 
     def __init__(self, detector: type[Detector], job: Job) -> None:
         self.detector = detector

@@ -27,7 +27,7 @@ def train(trainer: Trainer, data: Dataset, out: Path, folds: int) -> Report:
         scores[NEW] = cross_validate(trainer, examples, folds)
         if has_model_in_use(trainer):
             scores[IN_USE] = judge(trainer, examples, None)
-        if data.recognised:
+        if data.recognised and trainer.detector.takes == "waveform":
             tables.append(random_split(trainer, examples))
     with fitted(trainer, examples) as model:
         write_whole(out, model.read_bytes())

@@ -100,6 +100,11 @@ def test_a_named_column_joins_groups_and_parts_none(manifest, load):
     assert groups(load(manifest(SITES), group_by="site")) == ["abc", "d"]
 
 
+def test_rows_of_no_known_site_stay_together(manifest, load):
+    text = SITES.replace("1,north", "1,").replace("east", "")
+    assert groups(load(manifest(text), group_by="site")) == ["ad", "bc"]
+
+
 def test_rows_and_labels_can_be_chosen(manifest, load):
     dataset = load(manifest(SITES), "site=North,east", "kind!=ash", label_column="kind")
     assert [each.label for each in dataset.examples] == ["oak", "elm"]
