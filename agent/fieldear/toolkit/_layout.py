@@ -42,6 +42,7 @@ _IMPLIED_UNITS = ("deg", "utc")
 """`Latitude (deg)` is the column `latitude`, but `Start (ms)` must not pass for `start`."""
 _BRACKETED = re.compile(r"(.*?)[(\[]([^(\[]*)[)\]]", re.DOTALL)
 _VALUE = re.compile(r"[-+.,]*\d[-+\d.,:/' eTZ]*(?:[AP]M|UTC)?|.*\d:\d\d.*\d|[-+]?(nan|inf)", re.I)
+_FAILED = re.compile(r"n/?a|null|none|err(or)?|#\S+[!?A]|.* -?\d+[.,]\d+", re.I)
 _NO_DATA = re.compile(r"#+(\s.*)?|```\w*|totals?:?|sum:?", re.I | re.DOTALL)
 
 
@@ -112,6 +113,7 @@ def numeric_layout(head: Sequence[str]) -> Layout | None:
     first = next(at for at, row in enumerate(rows) if row in values and len(row[1]) >= width)
     while first and rows[first - 1] in values and not rows[first - 1][1][0][:1].isalpha():
         first -= 1
+    first += _header_shift([cells for _, cells in rows], first, width)
     above = [cells for _, cells in rows[:first]]
     blank = [""] * width
     units = above.pop() if len(above) > 1 and is_units(above[-1]) else []
@@ -129,14 +131,27 @@ def numeric_layout(head: Sequence[str]) -> Layout | None:
     return Layout(separator, headers, units, rows[first][0] - 1)
 
 
+def _header_shift(rows: Sequence[Sequence[str]], first: int, width: int) -> int:
+    """`time,1,2` is a header although it has numbers; `n/a,7` below a header is not one."""
+    wordy = [len(cells) >= width and not any(map(_is_value, cells)) for cells in rows[:first]]
+    if first > 1 and wordy[-2] and (_FAILED.fullmatch(rows[first - 1][0]) or not wordy[-1]):
+        return -1 if holds_data(rows[first - 1]) and not is_units(rows[first - 1]) else 0
+    numbered = rows[first][0][:1].isalpha() and not _is_value(rows[first][0])
+    follows = first + 1 < len(rows) and _is_value(rows[first + 1][0])
+    return int(numbered and follows and not any(wordy[-1:]))
+
+
+def _is_value(cell: str) -> bool:
+    return bool(_VALUE.fullmatch(plain(cell[:60])))
+
+
 def _unit_in(cell: str) -> str:
     return UNITS.get(plain(cell).strip("()[] ").casefold(), "")
 
 
 def _is_values(cells: Sequence[str]) -> bool:
     """More values than words; `Rate, 100` above a table is not data."""
-    values = sum(bool(_VALUE.fullmatch(plain(cell[:60]))) for cell in cells)
-    leads = bool(_VALUE.fullmatch(plain(cells[0][:60])))
+    values, leads = sum(map(_is_value, cells)), _is_value(cells[0])
     return holds_data(cells) and (leads or values > sum(map(bool, cells)) / 2 or values > 1)
 
 

@@ -80,7 +80,7 @@ class Table:
         elif numeric := _layout.numeric_layout(head):
             layout = numeric
         else:
-            raise TableError(self.path, f"no row of numbers in the first {HEAD_LINES} lines")
+            raise TableError(self.path, f"no row of plain numbers in the first {HEAD_LINES} lines")
         self._layout = layout
         self.columns = [
             _column(header, unit)

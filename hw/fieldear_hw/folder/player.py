@@ -5,8 +5,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fieldear import Block, Recording, RecordingError, SourceContext
-from fieldear.recordings import FileGroup
+from fieldear import Block, FileGroup, Recording, RecordingError, SourceContext
 from fieldear_hw.folder.ledger import Entry, Ledger, digest
 from fieldear_hw.folder.watch import Watch
 

@@ -8,8 +8,7 @@ from pathlib import Path
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 import fieldear
-from fieldear import Block, ConfigPath, Reader, RecordingError, Source, open_recordings
-from fieldear.recordings import FileGroup
+from fieldear import Block, ConfigPath, FileGroup, Reader, RecordingError, Source, open_recordings
 from fieldear_hw.folder.ledger import Ledger
 from fieldear_hw.folder.player import Player
 from fieldear_hw.folder.watch import Stamp, Watch

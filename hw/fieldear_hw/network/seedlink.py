@@ -76,7 +76,7 @@ class SeedLinkSource(Source):
         settings = self.settings
         self._bookmark = Bookmark(self.context.state_dir, str(settings.connect))
         place = self._bookmark.place
-        self._aligner = Aligner(settings.streams, self._patience_s(), resume_at=place.until)
+        self._aligner = Aligner(settings.streams, self._wait_s(), resume_at=place.until)
         self._ends: dict[str, float] = {}
         self._flat_s = dict.fromkeys(settings.streams, 0.0)
         with contextlib.closing(Feed(settings.connect, settings.streams, place.sequence)) as feed:
@@ -129,7 +129,7 @@ class SeedLinkSource(Source):
         place.stalled = False
         self._flat_s[name] = 0 if np.ptp(block.samples) else self._flat_s[name] + block.duration_s
         self._bookmark.received(record.station, record.number, block.end - half_sample_s)
-        self._aligner.wait_s = self._patience_s()
+        self._aligner.wait_s = self._wait_s()
         self._aligner.add(name, replace(block, gap=gap, clock="recording"))
         return True
 
@@ -150,6 +150,10 @@ class SeedLinkSource(Source):
             self.context.count("unsaved_positions")
         if len(self.settings.streams) > 1:
             self.context.report(**self._aligner.report())
+
+    def _wait_s(self) -> float:
+        """For one channel: longer than for all, so that a silent server loses no channel's end."""
+        return self._patience_s() + 1
 
     def _patience_s(self) -> float:
         record_s = self._bookmark.place.longest_record_s

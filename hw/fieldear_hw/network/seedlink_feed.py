@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from pymseed import MiniSEEDError, MS3Record, sourceid2nslc
+from pymseed import MiniSEEDError, MS3Record, get_error_messages, sourceid2nslc
 from seedlink_client import Protocol, SeedLink
 
 from fieldear import Block, SourceError
@@ -32,7 +32,12 @@ def decode(payload: bytes) -> Block | None:
     """A miniSEED record's samples. None if it is damaged, or holds none."""
     try:
         record = MS3Record.parse(payload, unpack_data=True)
-        if record.sampletype not in ("i", "f", "d") or not record.numsamples:
+        # libmseed only warns of samples that fail their integrity check.
+        if (
+            get_error_messages()
+            or record.sampletype not in ("i", "f", "d")
+            or not record.numsamples
+        ):
             return None
         name = ".".join(sourceid2nslc(record.sourceid))
         with np.errstate(over="ignore", invalid="ignore"):
@@ -66,7 +71,7 @@ class Feed:
 
     def close(self) -> None:
         self._closed.set()
-        self._client.close()
+        self._disconnect()
 
     def _collect(self, streams: Sequence[str], resume: Mapping[str, int]) -> None:
         client = self._client
@@ -84,13 +89,19 @@ class Feed:
                     seqnum=None if number is None else number - 1,
                 )
             for packet in client.collect(reconnect=False):
+                if self._closed.is_set():
+                    return
                 if packet.seqnum is not None:
                     self._put(Record(packet.station_id, packet.seqnum, decode(packet.payload)))
             raise ConnectionError("it ended the stream")
         except Exception as error:  # Whatever it is, the source must hear of it.
             self._put(error)
         finally:
-            client.close()
+            self._disconnect()
+
+    def _disconnect(self) -> None:
+        with contextlib.suppress(AttributeError):  # The other thread may be closing it just now.
+            self._client.close()
 
     def _put(self, item: Record | Exception) -> None:
         while not self._closed.is_set():

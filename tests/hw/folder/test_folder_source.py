@@ -1,0 +1,203 @@
+import os
+import sqlite3
+from types import SimpleNamespace
+
+import numpy as np
+import obspy
+import pytest
+import soundfile
+from PIL import Image
+
+from fieldear import SourceContext, SourceError
+from fieldear_hw.folder import ledger, source, watch
+from fieldear_hw.folder.source import FolderSource
+from fieldear_hw.testing import wait_until
+from pulse import Pulse
+
+NOISE = np.random.default_rng(0).integers(-999, 999, 16_000).astype("i2")
+
+
+class Context(SourceContext):
+    def __init__(self, state_dir):
+        super().__init__("inbox", state_dir)
+        self.settled = []
+
+    def settle(self, *, finish):
+        self.settled.append(finish)
+
+
+class Stop(Exception):  # noqa: N818
+    pass
+
+
+@pytest.fixture
+def inbox(tmp_path):
+    (tmp_path / "inbox").mkdir()
+    return tmp_path / "inbox"
+
+
+@pytest.fixture
+def run(inbox, tmp_path, monkeypatch):
+    def run(steps=None, seconds=10, **options):
+        """One life of the source in simulated time, with a step to take at some seconds."""
+        now, steps = [0], dict(steps or {})
+
+        def sleep(_):
+            now[0] += 1
+            steps.pop(now[0], lambda: None)()
+            if now[0] > seconds:
+                raise Stop
+
+        clock = SimpleNamespace(monotonic=lambda: now[0], sleep=sleep, process_time=lambda: 0)
+        monkeypatch.setattr(source, "time", clock)
+        monkeypatch.setattr(watch, "time", clock)
+        settings = FolderSource.Settings.parse({"path": inbox, **options})
+        context, blocks = Context(tmp_path / "state"), []
+        with pytest.raises(Stop):
+            blocks.extend(FolderSource(settings, context).blocks())
+        return blocks, context
+
+    return run
+
+
+def wav(path, samples=NOISE):
+    soundfile.write(path, samples, 8_000, format="WAV")
+    return path
+
+
+def element(path, station):
+    header = {"network": "XX", "station": station, "channel": "HDF", "sampling_rate": 100}
+    header["starttime"] = obspy.UTCDateTime(1_700_000_000)
+    obspy.Trace(NOISE.astype("i4"), header).write(str(path / f"{station}.mseed"), "MSEED")
+
+
+def frame(folder, minute):
+    Image.new("L", (32, 32), minute).save(folder / f"sky-20260131T22{minute:02}00Z.png")
+
+
+def counts_of(blocks):
+    return np.hstack([block.samples[0] * 32_768 for block in blocks]).tolist()
+
+
+def test_each_file_once_also_after_a_restart_and_a_second_copy(run, inbox):
+    (inbox / "night").mkdir()
+    os.utime(wav(inbox / "night/a.WAV"), (1_700_000_000, 1_700_000_000))
+    for name in ["b.wav.part", ".c.wav", "notes.txt"]:
+        wav(inbox / name)
+    (block,), context = run()
+    assert (block.start, block.end, block.gap) == (1_699_999_998, 1_700_000_000, True)
+    assert (context.settled, context.counts) == ([True], {"files": 1, "ignored_files": 1})
+    wav(inbox / "night/a.WAV")
+    assert run()[0] == []
+    wav(inbox / "night/a.WAV", -NOISE)
+    (changed,), _ = run()
+    assert counts_of([changed]) == list(-NOISE)
+    assert changed.meta["origin"] != block.meta["origin"]
+
+
+def test_a_file_that_is_open_for_writing_waits_however_long_it_pauses(run, inbox, tmp_path):
+    data = wav(tmp_path / "a.wav").read_bytes()
+    with (inbox / "a.wav").open("wb", buffering=0) as file:
+        file.write(data[:9_000])
+        (block,), _ = run({50: lambda: (file.write(data[9_000:]), file.close())}, seconds=60)
+    assert counts_of([block]) == list(NOISE)
+
+
+def test_a_copy_that_goes_on_later_doubles_nothing(run, inbox, tmp_path):
+    data = wav(tmp_path / "a.wav").read_bytes()
+    (inbox / "a.wav").write_bytes(data[:9_000])
+    before, _ = run()
+    (inbox / "a.wav").write_bytes(data)
+    after, _ = run()
+    assert counts_of(before + after) == list(NOISE)
+
+
+def test_a_file_is_read_again_if_the_source_ends_before_its_events_are_stored(
+    run, inbox, monkeypatch
+):
+    def stop(*_, **__):
+        raise Stop
+
+    wav(inbox / "a.wav")
+    with monkeypatch.context() as patch:
+        patch.setattr(Context, "settle", stop)
+        (first,), _ = run()
+    (second,), _ = run()
+    assert (first.start, first.meta) == (second.start, second.meta)
+
+
+def test_a_bad_file_is_reported_and_the_rest_go_on(run, inbox):
+    wav(inbox / "a.wav")
+    (inbox / "b.wav").write_text("not a sound")
+    blocks, context = run()
+    assert (len(blocks), context.counts) == (1, {"files": 1, "bad_files": 1})
+    assert "b.wav" in context.problem
+    blocks, context = run({2: lambda: wav(inbox / "c.wav")})
+    assert (len(blocks), context.counts, context.problem) == (1, {"files": 1}, None)
+    assert "b.wav" in context.details["unreadable"][0]
+    blocks, context = run({2: lambda: wav(inbox / "b.wav")})
+    assert (len(blocks), context.details["unreadable"]) == (1, [])
+
+
+def test_a_file_that_keeps_ending_the_process_is_given_up(run, inbox, tmp_path):
+    run()
+    with sqlite3.connect(tmp_path / "state/files.db") as db:
+        db.executemany("INSERT INTO attempts VALUES (?)", [[b"a.wav"]] * 3)
+    wav(inbox / "a.wav")
+    blocks, context = run()
+    assert blocks == []
+    assert "ended the process 3 times" in context.problem
+
+
+@pytest.mark.parametrize(("apart_s", "options"), [(2, {}), (100, {"elements": 3})])
+def test_an_arrays_files_are_one_recording(run, inbox, apart_s, options):
+    (inbox / "geometry.csv").write_text("channel_id,latitude,longitude\nXX.A..HDF,39,-110\n")
+    steps = {
+        1 + apart_s * n: lambda name=name: element(inbox, name) for n, name in enumerate("ABC")
+    }
+    blocks, context = run(steps, seconds=2 * apart_s + 10, **options)
+    assert {block.channels for block in blocks} == {("XX.A..HDF", "XX.B..HDF", "XX.C..HDF")}
+    assert (sum(block.duration_s for block in blocks), context.problem) == (160, None)
+
+
+def test_frames_go_on_without_a_gap_past_a_damaged_one(run, inbox):
+    for minute in range(4):
+        frame(inbox, minute)
+    damaged = inbox / "sky-20260131T220100Z.png"
+    damaged.write_bytes(damaged.read_bytes()[:50])
+    blocks, context = run({6: lambda: frame(inbox, 4), 12: lambda: frame(inbox, 5)}, seconds=20)
+    assert [(block.samples[0, 0], block.gap) for block in blocks] == [
+        (minute, minute == 0) for minute in [0, 2, 3, 4, 5]
+    ]
+    assert not any(context.settled)
+    assert context.counts == {"files": 5, "bad_files": 1}
+
+
+def test_only_so_many_files_that_have_left_are_remembered(run, inbox, tmp_path, monkeypatch):
+    monkeypatch.setattr(ledger, "MAX_ABSENT", 2)
+    for name in "abcde":
+        wav(inbox / f"{name}.wav")
+        assert len(run()[0]) == 1
+        (inbox / f"{name}.wav").unlink()
+    assert list(ledger.Ledger(tmp_path / "state").entries) == ["c.wav", "d.wav", "e.wav"]
+
+
+def test_a_missing_folder_is_a_fault(run, inbox):
+    inbox.rmdir()
+    with pytest.raises(SourceError, match="cannot read the folder"):
+        run()
+
+
+def test_a_station_that_is_killed_gives_each_files_event_once(run_station, inbox):
+    bang = np.where(np.arange(16_000) == 15_500, 30_000, NOISE).astype("i2")
+    wav(inbox / "a.wav", bang)
+    station = run_station(
+        {"type": "folder", "path": str(inbox), "quiet_s": 0.5}, Pulse, broker=None
+    )
+    wait_until(station.events, "the first event")
+    station.kill()
+    wav(inbox / "b.wav", bang)
+    station.start()
+    wait_until(lambda: len(station.events()) >= 2, "the second event")
+    assert station.stop() == 0
+    assert [event["state"] for event in station.events()] == ["closed"] * 2

@@ -1,0 +1,127 @@
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from fieldear import FieldearError, SourceContext, SourceError
+from fieldear_hw.network.seedlink import SeedLinkSource
+from fieldear_hw.network.seedlink_feed import decode
+
+START = 1_700_000_000
+A, B = "XX.A.00.HDF", "XX.B..HDF"
+COUNTS = np.random.default_rng(0).integers(-5_000, 5_000, 6_000)
+
+
+@pytest.fixture
+def listen(server, tmp_path):
+    def listen(streams, **options):
+        """What one connection gives until the server falls silent, and the context."""
+        values = {"connect": server.port, "streams": streams, "stall_s": 1, **options}
+        context = SourceContext("link", tmp_path)
+        blocks = []
+        with pytest.raises(SourceError, match="sends nothing"):
+            blocks.extend(SeedLinkSource(SeedLinkSource.Settings.parse(values), context).blocks())
+        return blocks, context
+
+    return listen
+
+
+def samples_of(blocks):
+    return np.hstack([block.samples for block in blocks])
+
+
+def test_stations_become_one_array_in_pascals(server, listen):
+    server.add(A, START, COUNTS)
+    server.add(B, START + 1, COUNTS[100:])
+    server.add("XX.A.00.EHZ", START, COUNTS)
+    blocks, _ = listen([A.lower(), B], counts_per_pa=4, positions={A: [39.4, -110.7]})
+    first = blocks[0]
+    assert (first.start, first.rate_hz, first.clock) == (START + 1, 100, "recording")
+    assert (first.channels, first.unit) == ((A, B), "Pa")
+    assert first.meta == {"positions": {A: (39.4, -110.7)}}
+    np.testing.assert_array_equal(samples_of(blocks), [COUNTS[100:] / 4] * 2)
+    assert {"STATION A XX", "SELECT 00HDF", "SELECT HDF"} <= set(server.commands)
+
+
+@pytest.mark.parametrize("first_number", [0, 2**24 - 11])
+def test_it_resumes_with_no_sample_lost_or_doubled(server, listen, first_number):
+    server.first_number = first_number
+    for stream, until in [(A, 3_000), (B, 2_950)]:
+        server.add(stream, START, COUNTS[:until])
+    before, _ = listen([A, B])
+    for stream, since in [(A, 3_000), (B, 2_950)]:
+        server.add(stream, START + since / 100, COUNTS[since:])
+    after, _ = listen([A, B])
+    np.testing.assert_array_equal(samples_of(before + after), [COUNTS] * 2)
+    assert after[0].start == pytest.approx(before[-1].end, abs=1e-5)
+    assert sum(command.startswith("DATA ") for command in server.commands) == 2
+
+
+def test_damaged_and_repeated_records_are_counted_and_a_loss_is_a_gap(server, listen, tmp_path):
+    (tmp_path / "seedlink.json").write_text('{"server": "127.0')
+    server.add(A, START, COUNTS[:100])
+    record = server.last_record("A")
+    server.add_record("A", record)
+    server.add(A, START + 1, COUNTS[100:200])
+    whole = server._records["A"].pop()
+    server.add_record("A", whole[:100] + bytes([whole[100] ^ 4]) + whole[101:])
+    server.add(A, START + 2, COUNTS[200:300])
+    blocks, context = listen(A)
+    assert samples_of(blocks).tolist() == [[*COUNTS[:100], *COUNTS[200:300]]]
+    assert [block.start for block in blocks if block.gap] == [START + 2]
+    assert context.counts == {"repeated_records": 1, "bad_records": 1}
+    assert blocks[0].unit == "counts"
+
+
+def test_a_constant_channel_is_a_fault(server, listen):
+    server.add(A, START, np.zeros(500))
+    assert "XX.A.00.HDF is constant" in listen(A)[1].problem
+
+
+@pytest.mark.parametrize(("station", "message"), [("A", "unexpected data"), ("Z", "no station")])
+def test_garbage_or_an_unknown_station_ends_the_connection(server, station, message):
+    server.add(A, START, COUNTS[:100])
+    server._records[station] = [server._records.pop("A")[0] + b"garbage"]
+    values = {"connect": f"127.0.0.1:{server.port}", "streams": A}
+    with pytest.raises(SourceError, match=f"SeedLink server 127.0.0.1:.*{message}"):
+        list(SeedLinkSource(SeedLinkSource.Settings.parse(values)).blocks())
+
+
+def test_settings():
+    parse = SeedLinkSource.Settings.parse
+    assert parse({"connect": "rs.local", "streams": A}).connect == ("rs.local", 18_000)
+    with pytest.raises(FieldearError, match=r"NET\.STA\.LOC\.CHA"):
+        parse({"connect": "rs.local", "streams": "XX.*.00.HDF"})
+
+
+@settings(
+    max_examples=300,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+@given(st.dictionaries(st.integers(0, 511), st.integers(0, 255), max_size=3))
+def test_any_damaged_record_gives_finite_samples_or_nothing(server, damage):
+    if not server._records:
+        server.add(A, START, COUNTS[:150])
+    record = bytes(damage.get(at, byte) for at, byte in enumerate(server.last_record("A")))
+    block = decode(record)
+    assert block is not None or damage
+    if block and min(damage, default=64) >= 64:
+        assert block.samples[0, -1] == COUNTS[149]
+
+
+def test_a_station_reports_an_absent_or_stalled_server_and_resumes(server, run_station):
+    server.stop()
+    source = {"type": "seedlink", "connect": server.port, "streams": A}
+    station = run_station(source, broker=None, wait=False)
+    assert "refused" in station.wait_for_source("fault")["problem"]
+    for second in range(3):
+        server.add(A, START + second, COUNTS[:100])
+    server.start()
+    station.wait_for_status(lambda now: now["sources"]["sensor"]["rate_hz"] == 100)
+    assert "sends nothing" in station.wait_for_source("fault")["problem"]
+    server.add(A, START + 3, COUNTS[:100])
+    station.wait_for_source("ok")
+    assert "DATA 3" in server.commands
