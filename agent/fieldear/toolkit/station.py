@@ -10,9 +10,17 @@ from fieldear.api.detector import Detector
 from fieldear.api.errors import FieldearError
 from fieldear.api.settings import suggest
 from fieldear.api.source import Source, SourceContext
-from fieldear.config import load_config
+from fieldear.config import load_config, load_data_dir
 from fieldear.control import Daemon, NotRunningError
 from fieldear.registry import find_detector, plugins, use_plugins_dir
+
+
+def station_health(config_path: Path) -> dict[str, Any] | None:
+    """What `fieldear status --json` prints, or None if the station is not running."""
+    try:
+        return Daemon(load_data_dir(config_path)).health()
+    except NotRunningError:
+        return None
 
 
 class LocalStation:

@@ -1,0 +1,111 @@
+"""A Mosquitto with a configuration of its own, and a link to it that a test can cut."""
+
+import contextlib
+import getpass
+import select
+import shutil
+import socket
+import subprocess
+import threading
+
+from fieldear_hw.testing import wait_until
+from fieldear_hw.testing.brokers import Mosquitto
+
+
+class ConfiguredMosquitto(Mosquitto):
+    """`lines` follow its first listener, which is open to anyone."""
+
+    def __init__(self, folder, lines="", acl=None):
+        super().__init__()
+        self.folder, self.lines, self.acl = folder, lines, acl
+
+    @contextlib.contextmanager
+    def _serving(self):
+        text = f"user {getpass.getuser()}\nmax_queued_messages 0\nset_tcp_nodelay true\n"
+        text += f"per_listener_settings true\nlistener {self.port} 127.0.0.1\n"
+        text += "allow_anonymous true\n"
+        if self.acl:
+            (self.folder / "acl").write_text(self.acl)
+            text += f"acl_file {self.folder / 'acl'}\n"
+        (self.folder / "mosquitto.conf").write_text(text + self.lines + "\n")
+        program = shutil.which("mosquitto") or "/usr/sbin/mosquitto"
+        command = [program, "-c", self.folder / "mosquitto.conf"]
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+            try:
+                wait_until(lambda: self._answers(process), "Mosquitto to listen", every_s=0.02)
+                yield
+            finally:
+                process.kill()
+
+
+class Proxy:
+    """Forwards a loopback port to the broker's."""
+
+    def __init__(self, broker):
+        self.connections = self.cuts = self.most_at_once = self.bytes = 0
+        self.cut_after = lambda: None
+        """Gives how many bytes the next connection may send, or None for no limit."""
+        self.swallow = False
+        """Take what the station sends, and pass nothing on."""
+        self._broker, self._open = broker, 0
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.config = broker.config | {"port": self._listener.getsockname()[1]}
+
+    def __enter__(self):
+        threading.Thread(target=self._accept, daemon=True).start()
+        return self
+
+    def __exit__(self, *exception):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                near, _ = self._listener.accept()
+                threading.Thread(target=self._forward, args=(near,), daemon=True).start()
+
+    def _forward(self, near):
+        self.connections += 1
+        self._open += 1
+        self.most_at_once = max(self.most_at_once, self._open)
+        allowance = self.cut_after() or float("inf")
+        with near, socket.socket() as far, contextlib.suppress(OSError):
+            try:
+                far.connect((self._broker.host, self._broker.port))
+                for end in (near, far):
+                    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                while data := (ready := select.select([near, far], [], [])[0][0]).recv(4096):
+                    self.bytes += len(data)
+                    if not self.swallow:
+                        (far if ready is near else near).sendall(data)
+                    allowance -= len(data) * (ready is near)
+                    if allowance < 0:
+                        self.cuts += 1
+                        break
+            finally:
+                self._open -= 1
+
+
+def make_certificates(folder):
+    """An authority (`ca`), and `server` and `client` signed by it; also a `stranger` authority."""
+
+    def make(name, *options):
+        key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+        files = ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem"]
+        command = ["openssl", "req", "-x509", *key.split(), *files, *options]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+
+    make("ca")
+    make("stranger")
+    signed = ("-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE")
+    make("server", *signed, "-addext", "subjectAltName=IP:127.0.0.1")
+    make("client", *signed)
+
+
+def tls_listener(folder, port):
+    """Lines for Mosquitto: a listener that wants a client certificate."""
+    return (
+        f"listener {port} 127.0.0.1\nrequire_certificate true\ncafile {folder}/ca.pem\n"
+        f"certfile {folder}/server.pem\nkeyfile {folder}/server.key\n"
+    )
