@@ -61,7 +61,9 @@ def test_each_outage_is_reported_and_ends_unaided(devices, run_station, mosquitt
         event = station.subscriber.wait_for_event(detector=name)
         start = datetime.fromisoformat(event["start"]).timestamp()
         assert start == pytest.approx(played[name].result(), abs=0.25)
-    assert len(station.log.splitlines()) < 40
+    assert station.log.count("sources.mic") < 12
+    assert "ALSA lib" not in station.log
+    assert "jack" not in station.log
 
 
 def test_constant_input_is_a_fault_and_no_event(
@@ -88,13 +90,10 @@ def test_garbage_and_overflows_are_counted_and_raise_no_alert(devices, run_stati
     probe.garbage(20_000)
     probe.garbage(b"9" * 50_000)
     mic.overflow(0.2)
-    status = station.wait_for_status(
-        lambda status: (
-            status["sources"]["mic"]["counts"]["gaps"]
-            and status["sources"]["probe"]["counts"]["bad_lines"] > 100
-        )
-    )
-    assert status["sources"]["mic"]["counts"]["overflows"] >= 1
+    station.wait_for_status(lambda status: status["sources"]["probe"]["counts"]["bad_lines"] > 100)
+    station.wait_for_status(lambda status: status["sources"]["mic"]["counts"]["overflows"])
+    station.wait_for_status(lambda status: status["sources"]["mic"]["counts"]["gaps"])
+    assert "sources.probe" not in station.log
 
     played = probe.play(np.r_[np.zeros(100), 1])
     event = station.subscriber.wait_for_event()

@@ -31,6 +31,8 @@ MAX_SLEW = 0.05
 """An error decays with the time constant `SLEW_S`, by at most this share of a block's length."""
 STEP_S = 1.0
 """A larger error is mended at once, with a gap."""
+AHEAD_S = 10.0
+"""But a step back waits this long, so that it cuts no burst of samples into pieces."""
 
 WRONG_RATE = 0.002
 WRONG_RATE_S = 0.5
@@ -68,6 +70,7 @@ class SampleClock:
         self._late_s, self._monotonic = late_s, monotonic
         self._wall = _WallOffset(monotonic, wall)
         self._gap = False
+        self._last_not_ahead = 0.0
         self._held: list[tuple[Block, float]] = []
         self._begin_run()
 
@@ -170,15 +173,15 @@ class SampleClock:
 
     def _steer(self, best_start: float, count: int) -> float:
         """The start for `count` samples: where the last ones ended, drawn towards the best."""
-        if self._next_start is None:
-            return best_start
-        error_s = best_start - self._next_start
-        # Running ahead may be a backlog pouring in; only a settled run steps back.
-        if error_s > STEP_S or (error_s < -STEP_S and len(self._marks) > MIN_RATE_MARKS):
-            self._gap = True
+        start = best_start if self._next_start is None else self._next_start
+        error_s = best_start - start
+        if error_s > -STEP_S:
+            self._last_not_ahead = self._latest.time
+        if error_s > STEP_S or self._latest.time - self._last_not_ahead > AHEAD_S:
+            self._gap, self._last_not_ahead = True, self._latest.time
             return best_start
         slew = max(-MAX_SLEW, min(MAX_SLEW, error_s / SLEW_S))
-        return self._next_start + slew * min(count / self._true_hz, SLEW_S)
+        return start + slew * min(count / self._true_hz, SLEW_S)
 
 
 class _WallOffset:

@@ -19,6 +19,11 @@ from fieldear_hw.alsa.inputs import USB_PORT, choose, plain_name, portaudio, sou
 USUAL_RATE_HZ = 48_000
 MAX_CHANNELS = 64
 CLIPPED = 32_767 / 32_768
+FIRST_CARD_ALIASES = (
+    *("default", "sysdefault", "front", "iec958", "spdif"),
+    *("lavrate", "samplerate", "speexrate", "speex", "upmix", "vdownmix"),
+)
+"""ALSA's names for whichever card came first, so never ones to suggest."""
 
 
 class AlsaSource(Source):
@@ -129,6 +134,8 @@ def discover_sound_inputs() -> list[tuple[str, dict[str, Any]]]:
     found = []
     with portaudio() as audio:
         inputs = sound_inputs(audio)
+        if any(each.card is not None for each in inputs):
+            inputs = [each for each in inputs if each.name not in FIRST_CARD_ALIASES]
         for device in sorted(inputs, key=lambda each: each.card is None):
             rates_hz = supported_rates(audio, device) or [USUAL_RATE_HZ]
             table: dict[str, Any] = {"type": "alsa", "device": device.name}

@@ -10,7 +10,7 @@ import serial
 
 from fieldear import SourceError
 
-GATHER_S = 0.05
+GATHER_S = 0.1
 TIMEOUT_S = 0.25
 BUSY_BYTES = 2_048
 """Half of the kernel's buffer. When reads are this large, there is no pause between them."""
@@ -24,7 +24,7 @@ _REASONS = {
 
 
 def read_port(path: Path, baud: int) -> Generator[bytes, None, None]:
-    """What arrives, about 20 times a second; empty after `TIMEOUT_S` of nothing."""
+    """What arrives, about 10 times a second; empty after `TIMEOUT_S` of nothing."""
     port = serial.Serial(baudrate=baud, timeout=TIMEOUT_S, exclusive=True)
     # An INFRA20 draws its power from these two lines.
     port.port, port.dtr, port.rts = str(path), True, True

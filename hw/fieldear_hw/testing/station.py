@@ -12,7 +12,9 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from fieldear import Detector
+from fieldear import Detector, FieldearError
+from fieldear.toolkit.broker import free_port
+from fieldear.toolkit.station import station_health
 from fieldear_hw.testing.brokers import Broker
 from fieldear_hw.testing.subscriber import Json, Subscriber
 from fieldear_hw.testing.waiting import TIMEOUT_S, wait_until
@@ -75,6 +77,7 @@ class RunningStation:
         self._exits = contextlib.ExitStack()
 
         tables: Json = {"station": {"id": "test", "data_dir": "state", "plugins_dir": "plugins.d"}}
+        tables["page"] = {"port": free_port()}
         if broker:
             tables["mqtt"] = broker.config
         if source is not None:
@@ -115,8 +118,8 @@ class RunningStation:
         return subprocess.run(command, capture_output=True, text=True, env=env, timeout=TIMEOUT_S)
 
     def status(self) -> Json:
-        """What `fieldear status --json` prints; empty before the station has made its store."""
-        return json.loads(self.cli("status", "--json").stdout or "{}")
+        """What `fieldear status --json` prints."""
+        return json.loads(self.cli("status", "--json").stdout)
 
     def events(self) -> list[Json]:
         """What `fieldear events --json` prints."""
@@ -127,19 +130,19 @@ class RunningStation:
     def wait_for_status(
         self, condition: Callable[[Json], object], timeout_s: float = TIMEOUT_S
     ) -> Json:
-        """The first status for which `condition` is true. A missing key counts as false."""
+        """The first status that meets `condition`. A missing key counts as false."""
         status: Json = {}
 
         def met() -> bool:
             nonlocal status
             self._check_alive()
-            status = self.status()
+            status = self._quick_status()
             with contextlib.suppress(KeyError):
                 return bool(condition(status))
             return False
 
         try:
-            wait_until(met, "a status", timeout_s, every_s=0.3)
+            wait_until(met, "a status", timeout_s, every_s=0.1)
         except AssertionError as error:
             raise AssertionError(f"{error}; the last was {status}") from None
         return status
@@ -153,9 +156,10 @@ class RunningStation:
         """Until every source delivers and every detector runs, or all of it has ended well."""
 
         def ready(status: Json) -> bool:
+            if self.process.poll() == 0:
+                return True
             parts = [*status["sources"].values(), *status["detectors"].values()]
-            settled = bool(parts) and all(part["state"] in ("ok", "ended") for part in parts)
-            return settled or self.process.poll() == 0
+            return all(part["state"] in ("ok", "ended") for part in parts)
 
         self.wait_for_status(ready)
 
@@ -170,6 +174,13 @@ class RunningStation:
         self.stop()
         self._exits.close()
         print(f"--- the log of {self.config_path}\n{self.log}")  # pytest shows it on a failure.
+
+    def _quick_status(self) -> Json:
+        """Without the cost of a new process, while the station runs. Empty as it starts."""
+        if self.process.poll() is None:
+            with contextlib.suppress(FieldearError):
+                return station_health(self.config_path) or {}
+        return self.status()
 
     def _check_alive(self) -> None:
         code = self.process.poll()

@@ -68,6 +68,16 @@ def test_a_backlog_is_no_gap_and_keeps_its_times():
     assert not gaps(rig.blocks)
 
 
+def test_a_burst_from_nowhere_stays_in_one_piece_and_times_return_to_the_clock():
+    rig = Rig()
+    rig.run(20)
+    burst = [block for _ in range(6) for block in rig.clock.feed(np.zeros(500))]
+    assert [block.gap for block in burst] == [False] * 6
+    blocks = rig.run(20)
+    assert len(gaps(blocks)) == 1
+    assert errors_s(blocks)[-1] == pytest.approx(0, abs=0.001)
+
+
 def test_a_backlog_at_the_start_is_dated_back():
     rig = Rig()
     rig.now = 2
