@@ -38,7 +38,7 @@ def nursery() -> Iterator[Nursery]:
 def settled_catalogue(children: Nursery, plugins_dir: Path | None) -> Catalogue:
     catalogue = Catalogue(Probes(children, lambda: None))
     catalogue.refresh(plugins_dir)
-    while not catalogue.settled:
+    while catalogue.expecting:
         time.sleep(0.02)
         catalogue.refresh(plugins_dir)
     return catalogue

@@ -14,7 +14,7 @@ from fieldear.station.probes import Probes
 
 log = logging.getLogger(__name__)
 
-FIRST_PLAN_WAIT_S = 5.0
+FIRST_PLAN_WAIT_S = 3.0
 """A plugin that is slower than this to build is checked while the rest already run."""
 
 

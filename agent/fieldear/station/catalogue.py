@@ -11,7 +11,9 @@ from fieldear.registry import KINDS, DroppedIn, Kind, Origin, Registry, all_orig
 from fieldear.station.probes import Probes
 
 SLOW_IMPORT_S = 3.0
-"""After this long a file's import is reported, and nothing else waits for it."""
+"""The station starts without a file that takes longer than this to import..."""
+HUNG_IMPORT_S = 10.0
+"""...and after this long it is reported, and recordings no longer wait for it."""
 
 
 class Entry(NamedTuple):
@@ -31,7 +33,14 @@ class Catalogue:
     @property
     def settled(self) -> bool:
         """Every plugin has answered, but for files that are too slow to wait for."""
-        return all(origin in self.problems for origin in self.importing)
+        slow_since = time.monotonic() - SLOW_IMPORT_S
+        importing = self.importing.items()
+        return all(isinstance(each, DroppedIn) and at < slow_since for each, at in importing)
+
+    @property
+    def expecting(self) -> bool:
+        """A plugin that has not answered yet may still do so."""
+        return any(origin not in self.problems for origin in self.importing)
 
     def refresh(self, plugins_dir: Path | None) -> None:
         """A file's last good version stays on offer until a new one imports or the file goes."""
@@ -43,7 +52,7 @@ class Catalogue:
             probe = self._probes.ask(_list_entries, origin)
             if not probe.done:
                 importing[origin] = self.importing.get(origin, time.monotonic())
-                slow = time.monotonic() - importing[origin] > SLOW_IMPORT_S
+                slow = time.monotonic() - importing[origin] > HUNG_IMPORT_S
                 if slow and isinstance(origin, DroppedIn):
                     problems[origin] = "its import has not finished; it may hang"
             elif probe.error:

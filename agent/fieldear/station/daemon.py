@@ -13,7 +13,6 @@ from pathlib import Path
 from fieldear.api.errors import FieldearError
 from fieldear.config import load_config
 from fieldear.station.blueprint import Blueprint, check_runnable
-from fieldear.station.host_clock import HostClock
 from fieldear.station.nursery import Nursery
 from fieldear.station.station import EXIT_CRASHED, Station
 from fieldear.station.systemd import Systemd
@@ -24,8 +23,19 @@ PRELOADED = ("onnxruntime", "numpy.fft")
 """Imported before the fork, so that the detectors share one copy."""
 
 
-def run_station(config_path: Path, clock: HostClock | None = None) -> int:
+def run_station(config_path: Path) -> int:
     """Gives the exit code. Call it from the main thread, before any other has started."""
+    try:
+        return _run(config_path)
+    except FieldearError:
+        raise
+    except Exception:
+        # Python's own status for this is 1, after which the unit would not restart.
+        log.exception("the station failed")
+        return EXIT_CRASHED
+
+
+def _run(config_path: Path) -> int:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     config = load_config(config_path)
     check_runnable(config)
@@ -37,16 +47,9 @@ def run_station(config_path: Path, clock: HostClock | None = None) -> int:
         orders = blueprint.first_plan().values()
         if mistakes := [order.problem for order in orders if order.verdict == "mistake"]:
             raise FieldearError(f"{config_path}: {'; '.join(mistakes)}")
-        try:
-            station = Station(blueprint, nursery, wake, systemd, clock or HostClock())
-            _handle_signals(station)
-            return station.run()
-        except FieldearError:
-            raise
-        except Exception:
-            # Python's own status for this is 1, after which the unit would not restart.
-            log.exception("the station failed")
-            return EXIT_CRASHED
+        station = Station(blueprint, nursery, wake, systemd)
+        _handle_signals(station)
+        return station.run()
 
 
 def _handle_signals(station: Station) -> None:
@@ -58,8 +61,9 @@ def _handle_signals(station: Station) -> None:
 @contextlib.contextmanager
 def _claimed(data_dir: Path) -> Iterator[None]:
     """Lock the folder itself: that needs no free space, and ends with the process."""
-    data_dir.mkdir(mode=0o750, parents=True, exist_ok=True)
-    if not os.access(data_dir, os.W_OK):
+    with contextlib.suppress(OSError):
+        data_dir.mkdir(mode=0o750, parents=True, exist_ok=True)
+    if not (data_dir.is_dir() and os.access(data_dir, os.W_OK)):
         raise FieldearError(f"cannot write to {data_dir}: check its owner, or set station.data_dir")
     folder = os.open(data_dir, os.O_RDONLY)
     try:

@@ -86,7 +86,7 @@ class Planner:
         kind, name = key
         catalogue = self.catalogue
         known = catalogue.offers(kind)
-        if catalogue.importing and not catalogue.settled:
+        if catalogue.expecting:
             return Order("pending")
         problem = f"{kind}s.{name}: {unknown_plugin(kind, plugin, known, catalogue.problems)}"
         if catalogue.problems:

@@ -108,6 +108,7 @@ def run_source(connection: Connection, spec: Spec, state_dir: Path) -> None:
     except _Stopped:
         os._exit(0)
     finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         context.send_report()
     context.send(ENDED)
 

@@ -40,12 +40,12 @@ class Station:
         nursery: Nursery,
         wake: threading.Event,
         systemd: Systemd,
-        clock: HostClock,
     ) -> None:
         self.stop_asked = self.reload_asked = False
         """Signal handlers set these, and nothing else."""
         self._blueprint, self._nursery, self._wake = blueprint, nursery, wake
-        self._systemd, self._clock = systemd, clock
+        self._systemd = systemd
+        clock = self._clock = HostClock()
         config = blueprint.config
         self._storage = Storage(config.station.data_dir, config.storage)
         self._recorder = Recorder(config, self._storage, clock, self._on_queued)

@@ -1,7 +1,6 @@
 """Evidence clips: ordinary files that `analyze` reads, and their index in the store."""
 
 import io
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -69,7 +68,7 @@ def _waveform(blocks: Sequence[Block]) -> tuple[str, bytes]:
     kind, subtype = ("FLAC", "PCM_24") if is_audio and fits else ("WAV", "FLOAT")
     content, rate = io.BytesIO(), max(1, round(first.rate_hz))
     with soundfile.SoundFile(content, "w", rate, len(first.samples), subtype, format=kind) as file:
-        file.comment = json.dumps(ClipStamp.of(first).model_dump(), separators=(",", ":"))
+        file.comment = ClipStamp.of(first).comment()
         for block in blocks:
             file.write(block.samples.T)
     return f".{kind.lower()}", content.getvalue()

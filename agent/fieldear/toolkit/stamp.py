@@ -1,15 +1,21 @@
-"""What an evidence clip says about itself, as JSON in its sound file's comment."""
+"""What an evidence clip says about itself, in its sound file's comment.
 
+It is JSON, deflated and in base85, since libsndfile drops a WAV comment of over 2 kB.
+"""
+
+import base64
 import contextlib
 import json
+import zlib
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, FiniteFloat, PositiveFloat
 
 from fieldear.api.blocks import Block
 
-MAX_META_BYTES = 1_000
-"""For each key. libsndfile drops a WAV comment that is over about 2 kB."""
+MAX_META_BYTES = 2_500
+"""For each key, before deflation."""
+MAX_BYTES = 65_536
 
 
 class ClipStamp(BaseModel, frozen=True, defer_build=True):
@@ -21,6 +27,18 @@ class ClipStamp(BaseModel, frozen=True, defer_build=True):
     channels: tuple[str, ...]
     unit: str
     meta: dict[str, Any]
+
+    def comment(self) -> str:
+        return base64.b85encode(zlib.compress(self.model_dump_json().encode())).decode()
+
+    @classmethod
+    def from_comment(cls, comment: str) -> Self | None:
+        """None for the comment of any other file."""
+        try:
+            text = zlib.decompressobj().decompress(base64.b85decode(comment), MAX_BYTES)
+            return cls.model_validate_json(text)
+        except (ValueError, zlib.error):
+            return None
 
     @classmethod
     def of(cls, block: Block) -> Self:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import soundfile
-from pydantic import ValidationError
 
 from fieldear import Array, Block, Reader, Recording, RecordingError
 from fieldear.toolkit.stamp import ClipStamp
@@ -29,7 +28,7 @@ class SoundReader(Reader):
 
     def read(self, paths: Sequence[Path], sample_rate: float | None) -> Recording:
         with _open(paths[0]) as file:
-            stamp, length = _stamp(file.comment), file.frames
+            stamp, length = ClipStamp.from_comment(file.comment), file.frames
             rate_hz = stamp.rate_hz if stamp else file.samplerate
         start = stamp.start if stamp else 0
         fields: dict[str, Any] = (
@@ -82,10 +81,3 @@ def _frames(path: Path) -> Iterator[Array]:
                 return
             done += len(frames)
             yield frames
-
-
-def _stamp(comment: str) -> ClipStamp | None:
-    try:
-        return ClipStamp.model_validate_json(comment)
-    except ValidationError:
-        return None
