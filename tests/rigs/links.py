@@ -41,13 +41,13 @@ class ConfiguredMosquitto(Mosquitto):
 class Proxy:
     """Forwards a loopback port to the broker's."""
 
-    def __init__(self, broker):
-        self.connections = self.cuts = self.most_at_once = self.bytes = 0
+    def __init__(self, broker, port=None):
+        self.connections = self.cuts = self.most_at_once = self.bytes = self.segments = 0
         self.cut_after = lambda: None
         """Gives how many bytes the next connection may send, or None for no limit."""
         self.swallow = False
         """Take what the station sends, and pass nothing on."""
-        self._broker, self._open = broker, 0
+        self._to, self._open = (broker.host, port or broker.port), 0
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.config = broker.config | {"port": self._listener.getsockname()[1]}
 
@@ -72,11 +72,12 @@ class Proxy:
         allowance = self.cut_after() or float("inf")
         with near, socket.socket() as far, contextlib.suppress(OSError):
             try:
-                far.connect((self._broker.host, self._broker.port))
+                far.connect(self._to)
                 for end in (near, far):
                     end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 while data := (ready := select.select([near, far], [], [])[0][0]).recv(4096):
                     self.bytes += len(data)
+                    self.segments += 1 + len(data) // 1_400
                     if not self.swallow:
                         (far if ready is near else near).sendall(data)
                     allowance -= len(data) * (ready is near)
