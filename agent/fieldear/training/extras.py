@@ -23,7 +23,9 @@ def explained_imports() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise MissingPackageError((error.name or "").partition(".")[0]) from error
+        module = error.name or ""
+        package = module.partition(".")[0]
+        raise MissingPackageError(package if package in EXTRAS else module) from error
 
 
 def make_trainer(detector: type[Detector], job: Job) -> Trainer:

@@ -18,7 +18,7 @@ ROW_IN = 0.3
 
 
 def save_figure(report: Report, path: Path) -> None:
-    labels = list(dict.fromkeys(name for each in report.scores.values() for name in each.labels))
+    labels = report.labels
     heights = [2.6 + ROW_IN * len(labels), 1.2 + 1.5 * ROW_IN * len(labels)] if labels else []
     heights += [0.9 + ROW_IN * len(table.rows) for table in report.tables]
     with rc_context({"text.parse_math": False}):  # Labels are the user's text.

@@ -31,6 +31,11 @@ class Report:
     def groups(self) -> int:
         return len({each.group for each in self.examples})
 
+    @property
+    def labels(self) -> list[str]:
+        """Of all the scores together."""
+        return Score([each for score in self.scores.values() for each in score.verdicts]).labels
+
     def as_json(self) -> dict[str, Any]:
         return {
             "detector": self.detector,

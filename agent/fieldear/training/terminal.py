@@ -69,21 +69,20 @@ def _print_report(report: Report) -> None:
 
 
 def _print_comparison(report: Report) -> None:
-    columns = [_figures(score) for score in report.scores.values()]
-    names = dict.fromkeys(name for column in columns for name in column)
+    columns = [_figures(score, report.labels) for score in report.scores.values()]
     rows = (
-        [name, *(_describe(column.get(name)) for column in columns)]
-        for name in names
-        if any(column.get(name) for column in columns)
+        [name, *(_describe(column[name]) for column in columns)]
+        for name in columns[0]
+        if any(column[name] for column in columns)
     )
     print()
     print_table(["(95% intervals)", *report.scores], rows)
 
 
-def _figures(score: Score) -> dict[str, Estimate | None]:
+def _figures(score: Score, labels: list[str]) -> dict[str, Estimate | None]:
     figures = {"balanced accuracy": score.balanced_accuracy}
     figures["false alarms an hour"] = score.false_alarms
-    for label in score.labels:
+    for label in labels:
         figures[f"{label}: recall"] = score.recall(label)
         figures[f"{label}: precision"] = score.precision(label)
     return figures | {f"alerts on {label}": share for label, share in score.alerts.items()}
