@@ -119,8 +119,8 @@ def numeric_layout(head: Sequence[str]) -> Layout | None:
     units = above.pop() if len(above) > 1 and is_units(above[-1]) else []
     headers = above[-1] if above else blank
     if separator == " " and headers[0] == "#":
-        headers = headers[1:]
-    if not headers[0] and len(headers) == width and above:
+        headers = headers[1:] or blank
+    if not headers[0] and any(headers):
         headers = ["index", *headers[1:]]  # As pandas and R write their row numbers.
     # One word above `12,5` is a header over decimal commas as likely as a title over two columns.
     doubtful = separator == "," and width == 2 and rows[first][1][-1].isdigit()

@@ -73,11 +73,7 @@ class FolderSource(Source):
             and name not in self._passed_over
             and (name not in entries or entries[name].stamp != stamp)
         }
-        complete = {
-            name
-            for name in new
-            if watch.quiet_s(name) >= self.settings.quiet_s and not watch.is_being_written(name)
-        }
+        complete = {name for name in new if watch.is_complete(name, self.settings.quiet_s)}
         arriving = {_kind(name) for name in new - complete}
         ready = []
         for group in open_recordings(watch.folder / name for name in sorted(complete)):
@@ -90,7 +86,7 @@ class FolderSource(Source):
         return ready
 
     def _awaits_more(self, group: FileGroup, names: Sequence[str], arriving: set[str]) -> bool:
-        if type(group.reader).group is Reader.group:
+        if group.reader and type(group.reader).group is Reader.group:  # Its files stand alone.
             return False
         waited_s = max(map(self._watch.quiet_s, names)) - self.settings.quiet_s
         patience_s = FRAME_SIBLINGS_S if self._player.has_frames else SIBLINGS_S

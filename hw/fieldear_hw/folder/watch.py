@@ -11,6 +11,8 @@ from typing import NamedTuple
 from fieldear import SourceError
 
 MAX_FILES = 500_000
+CUT_SHORT_S = 60.0
+"""How long a file that is shorter than it says may wait for its end."""
 IGNORED = (".part", ".partial", ".filepart", ".tmp", ".crdownload", ".xml", "~")
 """Copies under way, and StationXML, which the miniSEED reader finds by itself."""
 
@@ -55,7 +57,22 @@ class Watch:
         except OSError:
             return False
 
-    def is_being_written(self, name: str) -> bool:
+    def is_complete(self, name: str, quiet_s: float) -> bool:
+        if self.quiet_s(name) < quiet_s or self._is_being_written(name):
+            return False
+        return self.quiet_s(name) > CUT_SHORT_S or not self._is_cut_short(name)
+
+    def _is_cut_short(self, name: str) -> bool:
+        """A WAV file states its length. One whose recorder never did has a huge number there."""
+        try:
+            with (self.folder / name).open("rb") as file:
+                head = file.read(8)
+        except OSError:
+            return False
+        stated = int.from_bytes(head[4:], "little")
+        return head.startswith(b"RIFF") and self.stamps[name].size < stated < 0x7FFF_0000
+
+    def _is_being_written(self, name: str) -> bool:
         """Linux refuses a read lease while any program has the file open for writing.
 
         Only the file's owner may ask, so for others' files this is always false.

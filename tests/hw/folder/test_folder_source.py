@@ -99,14 +99,16 @@ def test_a_file_that_is_open_for_writing_waits_however_long_it_pauses(run, inbox
     data = wav(tmp_path / "a.wav").read_bytes()
     with (inbox / "a.wav").open("wb", buffering=0) as file:
         file.write(data[:9_000])
-        (block,), _ = run({50: lambda: (file.write(data[9_000:]), file.close())}, seconds=60)
+        (block,), _ = run({90: lambda: (file.write(data[9_000:]), file.close())}, seconds=100)
     assert counts_of([block]) == list(NOISE)
 
 
 def test_a_copy_that_goes_on_later_doubles_nothing(run, inbox, tmp_path):
     data = wav(tmp_path / "a.wav").read_bytes()
     (inbox / "a.wav").write_bytes(data[:9_000])
-    before, _ = run()
+    assert run()[0] == []
+    before, _ = run(seconds=70)
+    assert before
     (inbox / "a.wav").write_bytes(data)
     after, _ = run()
     assert counts_of(before + after) == list(NOISE)

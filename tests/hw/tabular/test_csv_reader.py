@@ -67,6 +67,12 @@ def test_channels_may_be_named_by_numbers(read):
     assert (block.channels, block.samples.tolist()) == (("1", "2"), [[5, 7], [6, 8]])
 
 
+@pytest.mark.parametrize(("header", "name"), [("# t p", "p"), ("# ", "1")])
+def test_what_numpy_savetxt_writes(read, header, name):
+    _, (block,) = read(f"{header}\n0.0e+00 5\n5.0e-01 7\n1.0e+00 6\n")
+    assert (block.channels, block.rate_hz, block.samples.tolist()) == ((name,), 2, [[5, 7, 6]])
+
+
 def test_pressure_columns_are_taken_alone_and_in_pascals(read):
     _, (block,) = read("t;Temp (°C);A (hPa);b_pa\n0;20;1,5;7\n0,5;21;2;8\n")
     assert (block.channels, block.unit, block.rate_hz) == (("A", "b_pa"), "Pa", 2)
