@@ -79,8 +79,8 @@ def train(
             "--plot": plot,
         }
     )
-    if folds == 1 or (folds == 0 and from_station):
-        raise FieldearError("judging a model takes at least 2 --folds")
+    if folds == 1 or (folds == 0 and (from_station or plot)):
+        raise FieldearError("judging or plotting a model takes at least 2 --folds")
     refuse_unwritable(out)
     selection = Selection(label_column, group_by, [Condition.parse(each) for each in where or ()])
     subject = find_subject(detector, parse_assignments(assignments), config, plugins_dir)

@@ -4,8 +4,6 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
-from scipy.cluster.hierarchy import DisjointSet
-
 from fieldear.api.errors import FieldearError
 from fieldear.training.trainer import BACKGROUND, Example
 
@@ -15,6 +13,8 @@ MIN_GROUPS = 3
 
 def join(names: Sequence[str], ties: Sequence[Iterable[Hashable]]) -> list[str]:
     """A group for each item. Those that share a tie, even through others, get the first's name."""
+    from scipy.cluster.hierarchy import DisjointSet  # Here, so that `--help` stays quick.
+
     sets = DisjointSet(range(len(names)))
     holders: dict[Hashable, int] = {}
     for item, own in enumerate(ties):

@@ -113,7 +113,7 @@ class Site:
             self._model.switch(content, map(_lesson, data.examples))
             notes.append(f"The new model is better. {self._switched(model_id)}")
         if out:
-            write_whole(out, content)
+            write_whole({out: content})
             notes.append(f"Wrote {out}.")
         better = not contest.objection
         return Report(

@@ -6,8 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from scipy.special import gammaincinv
-
 from fieldear.training.trainer import BACKGROUND, Example
 
 LEVEL = 0.95
@@ -81,6 +79,8 @@ class Rate(Estimate):
     @classmethod
     def of(cls, count: int, hours: float) -> Self:
         """With the exact Poisson interval."""
+        from scipy.special import gammaincinv
+
         tail = (1 - LEVEL) / 2
         low = float(gammaincinv(count, tail)) if count else 0
         high = float(gammaincinv(count + 1, 1 - tail))

@@ -39,23 +39,20 @@ class SiteModel:
         outgoing = self._content()
         known = {_digest(outgoing): sorted(self.lessons), _digest(model): sorted(lessons)}
         if model != outgoing:
-            write_whole(self._lessons, json.dumps(known).encode())
-            self._replace(outgoing, model)
+            lessons_json = json.dumps(known).encode()
+            write_whole({self._lessons: lessons_json, self._previous: outgoing, self.path: model})
 
     def revert(self) -> bool:
         """Swap the two models, so that neither is lost. True if the shipped one is now in use."""
         if not self._previous.exists():
             raise FieldearError(f"'{self._table}' has not been retrained: nothing to go back to")
         model = self._previous.read_bytes()
-        self._replace(self._content(), model)
-        return model == SHIPPED
-
-    def _replace(self, outgoing: bytes, model: bytes) -> None:
-        write_whole(self._previous, outgoing)
         if model == SHIPPED:
+            write_whole({self._previous: self._content()})
             self.path.unlink(missing_ok=True)
         else:
-            write_whole(self.path, model)
+            write_whole({self._previous: self._content(), self.path: model})
+        return model == SHIPPED
 
     def _content(self) -> bytes:
         return self.path.read_bytes() if self.path.exists() else SHIPPED

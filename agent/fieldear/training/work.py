@@ -30,7 +30,7 @@ def train(trainer: Trainer, data: Dataset, out: Path, folds: int) -> Report:
         if data.recognised and trainer.detector.takes == "waveform":
             tables.append(random_split(trainer, examples))
     with fitted(trainer, examples) as model:
-        write_whole(out, model.read_bytes())
+        write_whole({out: model.read_bytes()})
     notes.append(f'Wrote {out}. To use it, set model = "{out.absolute()}" for the detector.')
     outcome = {"out": str(out), "model": trainer.load(out).model_id}
     name = trainer.detector.name

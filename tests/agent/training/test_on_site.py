@@ -109,6 +109,16 @@ def test_a_better_model_is_switched_to_and_there_is_a_way_back(beeping):
     assert beeping.model.read_bytes() == taught
 
 
+def test_a_full_disk_loses_neither_model(beeping):
+    beeping.train("--from-station")
+    beeping.train("--revert")
+    before = {path: path.read_bytes() for path in beeping.model.parent.iterdir()}
+    beeping.model.with_name(".door.onnx.partial").symlink_to("/dev/full")
+    with pytest.raises(FieldearError, match="No space left"):
+        beeping.train("--revert")
+    assert {path: path.read_bytes() for path in beeping.model.parent.iterdir()} == before
+
+
 def test_a_second_lesson_is_judged_on_the_new_reviews_and_keeps_the_first(beeping):
     beeping.train("--from-station")
     first = beeping.model.read_bytes()
