@@ -57,14 +57,14 @@ def measure_cost(connection: Connection, spec: Spec, like: Block | None) -> None
     """Sends the Cost on noise in the format of `like`, in blocks of the size of a live source's."""
     pipeline = Pipeline(detector := spec.build())
     like = like or _usual_input(detector)
-    spent_s = 0.0
+    spent_s, until = 0.0, time.process_time() + MEASURED_S
     for block in _noise(detector, like, _INPUTS["noise"]):
         pieces = list(split(block, max(1, round(LIVE_BLOCK_S * block.rate_hz))))
         began = time.process_time()
         for piece in pieces:
             list(pipeline.feed(piece))
         spent_s += time.process_time() - began
-        if spent_s > MEASURED_S:
+        if time.process_time() > until and pipeline.windows > 1:
             break
     connection.send(Cost(block.end / spent_s, memory_mib("Private_Dirty")))
 

@@ -158,7 +158,7 @@ def test_mqtt_5_never_falls_back_silently(start_station, quiet_source, broker):
 def test_tls_is_verified_and_secrets_stay_secret(start_station, steady_bangs, subscribe, tmp_path):
     make_certificates(tmp_path)
     passwords, port = tmp_path / "passwords", free_port()
-    subprocess.run(["mosquitto_passwd", "-cb", passwords, "hill", "hunter2"], check=True)
+    subprocess.run(["mosquitto_passwd", "-c", "-b", passwords, "hill", "hunter2"], check=True)
     lines = tls_listener(tmp_path, port) + f"password_file {passwords}"
     files = {"ca_file": "ca.pem", "cert_file": "client.pem", "key_file": "client.key"}
     good = {key: str(tmp_path / name) for key, name in files.items()}

@@ -1,0 +1,1 @@
+"""`fieldear analyze`, from one file to an archive on a cluster."""

@@ -1,0 +1,82 @@
+"""Three places to run Tasks. Each yields (the task's index, its Outcome) as they finish."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Callable, Generator, Mapping
+from concurrent import futures
+from multiprocessing.connection import Connection
+
+from fieldear.api.errors import FieldearError, explain
+from fieldear.archive.task import Outcome, Task, run_task
+from fieldear.station.nursery import Nursery
+from fieldear.station.worker import Worker, WorkerError
+
+Finished = Generator[tuple[int, Outcome], None, None]
+
+CONNECT_TIMEOUT_S = 15
+SUBMITTED = 2_000
+"""Tasks that the scheduler holds at a time."""
+
+
+def in_this_process(tasks: Mapping[int, Task], on_progress: Callable[[float], None]) -> Finished:
+    for index, task in tasks.items():
+        yield index, run_task(task, on_progress)
+
+
+def on_local_cores(tasks: Mapping[int, Task], jobs: int, nursery: Nursery) -> Finished:
+    """A child for each recording, so that one that crashes a library costs no other."""
+
+    def run(task: Task) -> Outcome:
+        try:
+            with Worker(nursery, "analyze", _send_outcome, task, memory_limit_mb=math.inf) as child:
+                return child.receive(math.inf)
+        except WorkerError as error:
+            return Outcome(problem=f"{task.name}: {error}")
+
+    pool = futures.ThreadPoolExecutor(jobs)
+    try:
+        running = {pool.submit(run, task): index for index, task in tasks.items()}
+        for future in futures.as_completed(running):
+            yield running.pop(future), future.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def on_a_cluster(tasks: Mapping[int, Task], address: str) -> Finished:
+    """Dask runs a task again elsewhere if its worker dies."""
+    try:
+        import distributed
+    except ImportError:
+        raise FieldearError("--scheduler needs Dask: install fieldear's `cluster` extra") from None
+    try:
+        client = distributed.Client(address, timeout=CONNECT_TIMEOUT_S)
+    except (OSError, ValueError) as error:
+        raise FieldearError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    waiting, running = iter(tasks.items()), {}
+    finished = distributed.as_completed(loop=client.loop)
+
+    def submit(count: int) -> None:
+        for index, task in itertools.islice(waiting, count):
+            future = client.submit(run_task, task, pure=False, priority=-index)
+            running[future] = index
+            finished.add(future)
+
+    with contextlib.closing(client):
+        submit(SUBMITTED)
+        for future in finished:
+            index = running.pop(future)
+            try:
+                outcome = future.result()
+            except futures.CancelledError:
+                raise FieldearError(f"lost the Dask scheduler at {address}") from None
+            except (
+                Exception
+            ) as error:  # It killed each worker that tried it, or they lack fieldear.
+                outcome = Outcome(problem=f"{tasks[index].name}: {explain(error)}")
+            yield index, outcome
+            submit(1)
+
+
+def _send_outcome(connection: Connection, task: Task) -> None:
+    connection.send(run_task(task))
