@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from pymseed import DataEncoding, MiniSEEDError, MS3Record, sourceid2nslc
+from pymseed import DataEncoding, MiniSEEDError, MS3Record, get_error_messages, sourceid2nslc
 from pymseed.clib import clibmseed
 
 from fieldear import Array, RecordingError
@@ -35,6 +35,7 @@ class _Run:
         return rate_hz == self.rate_hz and abs(late) < TIME_TOLERANCE and self.count < PIECE_SAMPLES
 
     def load(self) -> Array:
+        parts = []
         with MS3Record.from_file(
             self.path,
             start_byte_offset=self.from_byte,
@@ -42,7 +43,13 @@ class _Run:
             sourceid=self.source_id,
             unpack_data=True,
         ) as records:
-            parts = [each.np_datasamples.astype(float) for each in records if _has_samples(each)]
+            for record in filter(_has_samples, records):
+                # libmseed only warns of samples that fail their integrity check.
+                if any("integrity" in message for message in get_error_messages()):
+                    raise RecordingError(
+                        f"the samples of {record.sourceid} at {record.starttime_str()} are damaged"
+                    )
+                parts.append(record.np_datasamples.astype(float))
         return np.concatenate(parts)
 
     def piece(self) -> Piece:

@@ -207,3 +207,12 @@ def test_a_long_record_streams_in_little_memory(tmp_path):
     tracemalloc.stop()
     assert length == len(data)
     assert peak < 4 * 2**20
+
+
+def test_samples_that_fail_their_integrity_check_are_refused(tmp_path):
+    path = save(tmp_path / "a.mseed", trace("XX.A..BDF", counts(20_000)), reclen=512)
+    content = bytearray(path.read_bytes())
+    content[1_024 + 203] ^= 0x10
+    path.write_bytes(content)
+    with pytest.raises(RecordingError, match=r"samples of .* at 2023-11-14T.* are damaged"):
+        read(path)

@@ -1,0 +1,85 @@
+"""What is said about an arrival: its evidence for the classifier, and its details for the user."""
+
+from typing import Any
+
+import numpy as np
+
+from fieldear import Array
+from fieldear_infrasound import features
+from fieldear_infrasound.arrivals import Arrival
+from fieldear_infrasound.features import Evidence
+from fieldear_infrasound.listener import Listener
+from fieldear_infrasound.settings import RATE_HZ
+from fieldear_infrasound.slowness import SOUND_M_S, bearing_of, errors_of, velocity_of
+
+NOISE_BEFORE_S = 40.0
+CLEAR_SNR = 6.0
+"""Below this, the beam doesn't show where an arrival begins, and the windows' times are used."""
+ELEMENT_ERROR_S = 0.0025
+"""What a usual survey and clock leave: a metre, or a few milliseconds."""
+CLEAR_COHERENCE = 0.6
+"""Above this, a wave's misfit shows whether this array is worse than that."""
+FRONT_ERROR = np.radians(0.3) / SOUND_M_S
+"""No wavefront is flatter than this."""
+
+
+def examine(arrival: Arrival, listener: Listener) -> tuple[Evidence, float, float]:
+    """The evidence so far, and when the arrival began and was last heard."""
+    first, last = arrival.sightings[0], arrival.last
+    seen_from = min(each.time - each.window_s / 2 for each in arrival.sightings)
+    origin = max(seen_from - NOISE_BEFORE_S, listener.heard_from)
+    beam = listener.beam(arrival.slowness, origin)
+    seen = (np.array([seen_from, last.time + last.window_s / 2]) - origin) * RATE_HZ
+    seen_first, seen_last = seen.clip(0, len(beam) - 1).astype(int)
+    sound = features.measure(beam, slice(seen_first, seen_last + 1), arrival.band_hz)
+    if sound.snr > CLEAR_SNR:
+        start, end = origin + sound.first / RATE_HZ, origin + sound.last / RATE_HZ
+    else:
+        start, end = sorted([max(first.time, origin), max(last.time, origin)])
+    if arrival.slowness is None:
+        return Evidence(sound, listener.top_hz), start, end
+    slowness = float(np.hypot(*arrival.slowness))
+    error = float(np.sqrt(np.trace(_covariance(arrival, listener)) / 2))
+    shares = (value * SOUND_M_S for value in (slowness, error, arrival.wander))
+    return Evidence(sound, listener.top_hz, *shares), start, end
+
+
+def peak_pressure(arrival: Arrival, listener: Listener, start: float, end: float) -> float:
+    """The beam's largest swing in the arrival's band between two times, in the source's unit."""
+    origin = max(start - NOISE_BEFORE_S / 2, listener.heard_from)
+    beam = features.band_passed(listener.beam(arrival.slowness, origin), *arrival.band_hz)
+    first, last = ((np.array([start - 1, end + 1]) - origin) * RATE_HZ).clip(0).astype(int)
+    return float(abs(beam[first:last]).max(initial=0))
+
+
+def direction(arrival: Arrival, listener: Listener) -> dict[str, Any]:
+    """Each is None on a single sensor."""
+    keys = (
+        "back_azimuth_deg",
+        "back_azimuth_error_deg",
+        "trace_velocity_m_s",
+        "trace_velocity_error_m_s",
+        "coherence",
+    )
+    if (slowness := arrival.slowness) is None:
+        return dict.fromkeys(keys)
+    bearing_error_deg, velocity_error_m_s = errors_of(slowness, _covariance(arrival, listener))
+    values = (
+        round(bearing_of(slowness), 1) % 360,
+        round(bearing_error_deg, 1),
+        round(velocity_of(slowness)),
+        round(velocity_error_m_s),
+        round(arrival.strongest.coherence, 2),
+    )
+    return dict(zip(keys, values, strict=True))
+
+
+def _covariance(arrival: Arrival, listener: Listener) -> Array:
+    """Noise averages out over an arrival, but errors in the elements' places and clocks don't."""
+    used = listener.elements.signs(listener.now) != 0
+    offsets_m = listener.geometry.offsets_m[used if used.sum() >= 3 else slice(None)]
+    offsets_m = offsets_m - offsets_m.mean(axis=0)
+    clearest = arrival.strongest
+    error_s = max(ELEMENT_ERROR_S, clearest.misfit_s if clearest.coherence > CLEAR_COHERENCE else 0)
+    lasting = error_s**2 * np.linalg.pinv(offsets_m.T @ offsets_m) + FRONT_ERROR**2 * np.eye(2)
+    return arrival.covariance + lasting + listener.elements.doubt

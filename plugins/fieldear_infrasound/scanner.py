@@ -1,0 +1,223 @@
+"""Scans one band, window by window, for waves that stand out from the background."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fieldear import Array
+from fieldear_infrasound.background import Background
+from fieldear_infrasound.beam import Beamformer, PlaneWave, Spectra
+from fieldear_infrasound.slowness import SLOWEST_M_S, separation, velocity_of
+
+MARGIN = 0.8
+"""A peak this many sigmas above the noise's usual highest is worth following."""
+COARSE = 0.4
+FOLLOWED_SHARE = 0.04
+"""Of the map, what counts as one direction."""
+LEAST_SIGMAS = 3.0
+CLEAR_MARGIN = 3.0
+"""Beside a wave with this margin, another is sought, which needs as much."""
+SECOND_WAVE_SHARE = 0.35
+"""A weaker one may be what is left of the first."""
+THIRD_SUPPORT = 0.35
+"""The third best element's share of the best one's correlation: two alone give no direction."""
+USUAL_M_S, UNUSUAL_SIGMAS = (315.0, 420.0), 0.6
+"""Most of the map lies outside these speeds, and with it most noise, but few real waves."""
+LEAST_COHERENCE = 0.08
+"""Twenty elements can prove a fainter wave, but at that level the air is never still."""
+
+QUIET_BAND_HZ = (1.0, 8.0)
+"""Below lie the microbaroms, and above, machines and aircraft."""
+SHARED_NOISE_ABOVE_M_S = 800.0
+"""The hum of a digitiser that the elements share looks like an endlessly fast wave."""
+STEADY_SIGMAS = 2.5
+"""Where coherent noise is usual, a wave must also bring as much power as the background has."""
+MICROBAROMS_BELOW_HZ, GROUPS = (1.0, 0.3), 2.0
+"""Microbaroms come in groups, so their skirt doubles that, and their peak again."""
+LEAP = 10.0
+"""With this rise, a wave is new even if a steady source there was coherent already."""
+LEAP_AFTER_S = 150.0
+UNMISTAKABLE_COHERENCE = 0.7
+"""What sounds from the very start is background, unless it is as clear as this."""
+HOLDING_COHERENCE = 0.3
+
+
+@dataclass(frozen=True)
+class Sighting:
+    time: float
+    """The middle of the window."""
+    window_s: float
+    band_hz: tuple[float, float]
+    strength: float
+    """Sigmas above zero."""
+    evidence: float
+    """Sigmas beyond `MARGIN`, shared between overlapping windows."""
+    slowness: Array | None = None
+    """None on a single sensor."""
+    covariance: Array | None = None
+    coherence: float = 0.0
+    misfit_s: float = 0.0
+
+
+class Scanner:
+    def __init__(self, beamformer: Beamformer) -> None:
+        self.beamformer = beamformer
+        self.clarity = 0.0
+        """The last window's best margin, allowing for any one element being reversed."""
+        self.best: tuple[Array, float] | None = None
+        """The slowness and coherence of the last window's highest peak, unless that was noise."""
+        self._signs = b""
+        self._weights = np.zeros(0)
+        self._noise_peak = self._skew = 0.0
+        self._background: Background | None = None
+
+    def can_use(self, signs: Array) -> bool:
+        if (usable := signs != 0).tobytes() != self._signs:
+            self._signs, self._weights = usable.tobytes(), self.beamformer.weights(usable)
+            if self._weights.any():
+                self._noise_peak = self.beamformer.noise_peak(self._weights)
+                self._skew = self.beamformer.skew(self._weights)
+        return bool(self._weights.any())
+
+    def scan(
+        self, spectra: Spectra, signs: Array, time: float, followed: Sequence[Array]
+    ) -> list[Sighting]:
+        """`followed` holds the slowness of each arrival that is under way."""
+        self.clarity, self.best = 0.0, None
+        if not self.can_use(signs):
+            return []
+        beamformer, band = self.beamformer, self.beamformer.band
+        background = self._background = self._background or Background(
+            len(beamformer.grid), band.window_s, band.hop_s
+        )
+        scale = self._sigmas_per_coherence(spectra)
+        cross = beamformer.cross(spectra.white * signs[:, None])
+        shares = beamformer.members * (self._weights * scale) @ beamformer.pair_maps(cross)
+        sigmas = shares.sum(axis=0) / 2
+        top = int(sigmas.argmax())
+        if self._margin(sigmas[top], spectra) > MARGIN:
+            self.best = beamformer.grid[top], float(sigmas[top]) / scale
+        self.clarity = self._margin((sigmas - 2 * np.minimum(shares.min(axis=0), 0)).max(), spectra)
+
+        spectrum = beamformer.smoothed(np.median(spectra.power[signs != 0], axis=0)) + 1e-60
+        novelty = background.novelty(sigmas)
+        margin = self._margin(novelty.max(), spectra) - background.lift
+        waves = []
+        # The grid is coarse, so a peak may be a little higher than its cell.
+        if margin > MARGIN - COARSE:
+            waves = self._waves(cross, int(novelty.argmax()), spectra)
+        elif (np.log(spectrum) - background.log_spectrum).max() > np.log(LEAP):
+            waves = self._waves(cross, top, spectra)
+        for slowness in followed:
+            if not any(separation(slowness, wave.slowness) < 1 for wave in waves):
+                near = np.where(separation(slowness, beamformer.grid) < 1, novelty, 0)
+                if self._margin(near.max(), spectra) > self._following_margin - COARSE:
+                    waves += self._waves(cross, int(near.argmax()), spectra)[:1]
+
+        sightings, holding = [], False
+        for wave in waves:
+            wave_margin, holds = self._judge(wave, spectra, spectrum, background)
+            known = any(separation(slowness, wave.slowness) < 1 for slowness in followed)
+            if (excess := wave_margin - (self._following_margin if known else MARGIN)) > 0:
+                sightings.append(self._sighting(wave, spectra, excess, time))
+                holding |= holds
+        if not holding:
+            background.learn(sigmas, spectrum, slowly=bool(sightings))
+        if margin < CLEAR_MARGIN:
+            background.note_peak(margin)
+        return sightings
+
+    @property
+    def _following_margin(self) -> float:
+        """Around a known direction there are fewer chances for noise, so less will do."""
+        local_peak = np.sqrt(max(self._noise_peak**2 + 2 * np.log(FOLLOWED_SHARE), 0))
+        return min(max(local_peak + MARGIN, LEAST_SIGMAS) - self._noise_peak, MARGIN)
+
+    def _sighting(self, wave: PlaneWave, spectra: Spectra, excess: float, time: float) -> Sighting:
+        band = self.beamformer.band
+        return Sighting(
+            time,
+            band.window_s,
+            (band.low_hz, self.beamformer.high_hz),
+            strength=wave.coherence * self._sigmas_per_coherence(spectra),
+            evidence=excess * 2 * band.hop_s / band.window_s,
+            slowness=wave.slowness,
+            covariance=wave.covariance,
+            coherence=wave.coherence,
+            misfit_s=self.beamformer.misfit_s(wave, self._weights),
+        )
+
+    def _sigmas_per_coherence(self, spectra: Spectra) -> float:
+        return float(np.sqrt(2 * spectra.freedom / (self._weights**2).sum()))
+
+    def _margin(self, sigmas: Array | float, spectra: Spectra) -> float:
+        """Above the noise's peaks, after Wilson and Hilferty's cube root has made it Gaussian."""
+        skew = self._skew / np.sqrt(spectra.freedom)
+        return float(6 / skew * (np.cbrt(1 + skew * sigmas / 2) - 1) + skew / 6) - self._noise_peak
+
+    def _waves(self, cross: Array, cell: int, spectra: Spectra) -> list[PlaneWave]:
+        """The wave at a cell and, once that is taken away, perhaps a second."""
+        beamformer, weights = self.beamformer, self._weights
+        scale = self._sigmas_per_coherence(spectra)
+        first = beamformer.fit(cross, weights, beamformer.grid[cell], spectra.freedom)
+        waves = [first]
+        if self._margin(first.coherence * scale, spectra) > CLEAR_MARGIN:
+            by_bin = np.maximum(weights @ first.aligned.real, 0)
+            by_pair = first.aligned @ by_bin / (by_bin @ by_bin)
+            model = np.outer(by_pair, by_bin) * beamformer.steering(first.slowness).conj()
+            rest = (cross - model).astype(np.complex64)
+            cell = int((weights @ beamformer.pair_maps(rest)).argmax())
+            second = beamformer.fit(rest, weights, beamformer.grid[cell], spectra.freedom)
+            clear = self._margin(second.coherence * scale, spectra) > CLEAR_MARGIN
+            if clear and second.coherence > SECOND_WAVE_SHARE * first.coherence:
+                waves.append(second)
+        return [
+            wave for wave in waves if wave.coherence > LEAST_COHERENCE and self._is_plausible(wave)
+        ]
+
+    def _is_plausible(self, wave: PlaneWave) -> bool:
+        members = self.beamformer.members * (self._weights > 0)
+        support = np.sort(members @ wave.aligned.real.mean(axis=1) / (members.sum(axis=1) + 1e-9))
+        return (
+            support[-3] > THIRD_SUPPORT * support[-1] and velocity_of(wave.slowness) > SLOWEST_M_S
+        )
+
+    def _judge(
+        self, wave: PlaneWave, spectra: Spectra, spectrum: Array, background: Background
+    ) -> tuple[float, bool]:
+        """A wave's margin over the background, and whether learning must wait until it has passed.
+
+        Otherwise a long tremor would become background, and its event would close.
+        """
+        band, scale = self.beamformer.band, self._sigmas_per_coherence(spectra)
+        sigmas = wave.coherence * scale
+        crowded = (
+            band.low_hz < QUIET_BAND_HZ[0]
+            or band.high_hz > QUIET_BAND_HZ[1]
+            or velocity_of(wave.slowness) > SHARED_NOISE_ABOVE_M_S
+        )
+        if not background.learned_s:
+            clear = wave.coherence > UNMISTAKABLE_COHERENCE and not crowded
+            return self._margin(sigmas, spectra) if clear else -np.inf, True
+
+        cell = int(abs(self.beamformer.grid - wave.slowness).sum(axis=1).argmin())
+        usual = background.mean[cell]
+        rise = self._rise(wave, spectrum, background)
+        rise /= GROUPS ** sum(band.low_hz < edge_hz for edge_hz in MICROBAROMS_BELOW_HZ)
+        if rise < 1 and (crowded or usual > STEADY_SIGMAS):
+            return -np.inf, False
+        margin = self._margin(background.novelty(sigmas, cell), spectra) - background.lift
+        if not USUAL_M_S[0] < velocity_of(wave.slowness) < USUAL_M_S[1]:
+            margin -= UNUSUAL_SIGMAS
+        holds = margin > MARGIN and (rise > 1 or (sigmas - usual) / scale > HOLDING_COHERENCE)
+        if rise > LEAP and background.learned_s > LEAP_AFTER_S:
+            margin = max(margin, self._margin(sigmas, spectra) - CLEAR_MARGIN)
+        return margin, holds
+
+    def _rise(self, wave: PlaneWave, spectrum: Array, background: Background) -> float:
+        """The wave's own power, as a multiple of the background's."""
+        coherence = np.maximum(self.beamformer.smoothed(self._weights @ wave.aligned.real), 1e-3)
+        # Judged at the frequencies where the wave is coherent: a gust may be loud at the others.
+        rises = np.log(coherence * spectrum) - background.log_spectrum
+        return float(np.exp(np.average(rises, weights=coherence**2)))
