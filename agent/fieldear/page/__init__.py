@@ -1,0 +1,1 @@
+"""The station's page. The hub's is built from `web`, `guard` and `assets/common`."""

@@ -1,0 +1,43 @@
+// Talks to the JSON API. Paths are relative, so the page works below any prefix of a proxy.
+
+const TIMEOUT_MS = 90_000;
+
+/** `path?query`, without the empty values. */
+export function address(path, query = {}) {
+  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
+  return given.length ? `${path}?${new URLSearchParams(given)}` : path;
+}
+
+export function get(path, query) {
+  return request(address(`api/${path}`, query), {});
+}
+
+export function send(method, path, body = {}) {
+  const headers = { "content-type": "application/json" };
+  return request(`api/${path}`, { method, headers, body: JSON.stringify(body) });
+}
+
+async function request(url, options) {
+  let response;
+  try {
+    response = await fetch(url, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) });
+  } catch {
+    throw new Error("no connection");
+  }
+  if (response.status === 401) location.reload();
+  if (response.ok) return response.json();
+  const answer = await response.json().catch(() => ({}));
+  throw new Error(answer.error ?? `HTTP ${response.status}`);
+}
+
+/** Run `work` now and `ms` after each time it ends, until `signal` aborts. A hidden tab rests. */
+export async function every(ms, signal, work, onError = console.warn) {
+  while (!signal?.aborted) {
+    try {
+      if (!document.hidden) await work();
+    } catch (error) {
+      onError(error);
+    }
+    await new Promise((resolve) => setTimeout(resolve, ms));
+  }
+}
