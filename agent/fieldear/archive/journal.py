@@ -18,7 +18,7 @@ class Journal:
 
     def __init__(self, path: Path | None, method: Method) -> None:
         """With no path it is a temporary file."""
-        named = [value for value in method.settings.values() if isinstance(value, Path)]
+        named = [v for v in method.settings.values() if isinstance(v, Path) and v.is_file()]
         code = [file.code for file in method.plugin_files]
         model = method.make_detector().model_id
         self._run = _digest(method, code, _stamps(named), model, version("fieldear"))
