@@ -14,6 +14,7 @@ SETTINGS = {"version": 1, "rate_hz": RATE_HZ, "window_s": lofar.WINDOW_S, "top_h
 """Kept in each model file. Raise the version with any change to a feature."""
 
 SHAPE_EDGES_HZ = np.rint(12.5 * 2 ** (np.arange(17) / 2)).astype(int)
+THIRD_EDGES_HZ = np.rint(10 * 2 ** (np.arange(26) / 3)).astype(int).clip(max=TOP_HZ)
 LINE_EDGES_HZ = (10, 50, 150, 400, 1_000, TOP_HZ)
 LEVEL_EDGES_HZ = (30, 100, 200, 400, 800, 1_600, TOP_HZ)
 MODULATION_EDGES_HZ = (demon.LOW_HZ, 4, 12, 40, demon.TOP_HZ)
@@ -21,10 +22,14 @@ RIPPLE_BINS = 8
 SHORT_FRAME = 512
 MAX_TONAL_DB = 30.0
 """A propeller brings noise with its lines. Lines this far above all of it are electronic."""
-LINES_BY_CHANCE = 2
-MODULATION_BY_CHANCE_DB = 14.0
-RIPPLE_BY_CHANCE = 0.15
-"""Plain noise exceeds each of these in fewer than one window in a thousand."""
+MIN_LINES = 2
+MIN_MODULATION_DB = 14.0
+"""White noise reaches either in about one window of five hundred."""
+
+THIRDS = slice(1 - len(THIRD_EDGES_HZ), None)
+"""The vector ends with the plain spectrum. At one site it tells classes apart; between sites it
+misleads, so the question of vessel or not is put to the rest."""
+PORTABLE = slice(THIRDS.start)
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Measures:
     vector: Array
     """The model's input."""
     is_mechanical: bool
-    """There is noise, and more order in it than chance gives. Without both, no model is asked."""
+    """There is noise, and it has lines or a beat. Without both, no model is asked."""
     lines_hz: Array
     lines_db: Array
     modulation_db: Array
@@ -46,21 +51,17 @@ def measure(samples: Array) -> Measures:
     clean = lofar.without_hum(raw)
     envelopes = demon.envelopes(samples)
     modulation_db = demon.modulation_db(envelopes)
-    ripple = _ripple(clean)
     parts: list[Array] = [
         _shape(clean),
         _lines(clean),
         _persistence(clean.frames_db, LINE_EDGES_HZ),
-        _persistence(ripple, [edge // RIPPLE_BINS for edge in (16, 400, 1_200, TOP_HZ)]),
+        _persistence(_ripple(clean), [edge // RIPPLE_BINS for edge in (16, 400, 1_200, TOP_HZ)]),
         _steadiness(samples),
         _modulation(envelopes, modulation_db),
         np.array([_tonal_db(clean)]),
+        _thirds(clean),
     ]
-    has_order = (
-        len(clean.lines_hz) > LINES_BY_CHANCE
-        or modulation_db.max() > MODULATION_BY_CHANCE_DB
-        or _persistence(ripple, (2, ripple.shape[1]))[0] > RIPPLE_BY_CHANCE
-    )
+    has_order = len(clean.lines_hz) >= MIN_LINES or modulation_db.max() > MIN_MODULATION_DB
     is_mechanical = bool(has_order and _tonal_db(raw) < MAX_TONAL_DB)
     vector = np.concatenate(parts).astype(np.float32)
     return Measures(vector, is_mechanical, raw.lines_hz, raw.strengths_db(), modulation_db)
@@ -73,6 +74,13 @@ def _shape(spectra: Lofar) -> Array:
     )
     levels_db -= levels_db[4:].mean()
     return np.concatenate([levels_db, (levels_db[3:] - levels_db[:-3])[::2]])
+
+
+def _thirds(spectra: Lofar) -> Array:
+    """The mean power in third octaves, lines and all, against their mean."""
+    power = (10 ** ((spectra.frames_db + spectra.background_db) / 10)).mean(axis=0)
+    levels_db = decibels(np.add.reduceat(power, THIRD_EDGES_HZ[:-1]))
+    return levels_db - levels_db.mean()
 
 
 def _lines(spectra: Lofar) -> Array:

@@ -97,7 +97,7 @@ class ShipTrainer(Trainer):
             return (in_use.labels, ClassModel.from_json(saved)) if saved else ([VESSEL], None)
         if len(labels) == 1:
             return labels, None
-        vectors = [each.vectors for each in self._corpus.rows(vessels)]
+        vectors = [each.recorded for each in self._corpus.rows(vessels)]
         return labels, ClassModel.fit(*table(vessels, vectors, labels), self.job.seed)
 
     def _fit_paper(self, examples: Sequence[Example], sources: Sequence[str], out: Path) -> None:

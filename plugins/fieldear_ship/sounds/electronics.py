@@ -36,6 +36,9 @@ def tones(rng: Generator, length: int) -> Array:
 def buzz(rng: Generator, length: int) -> Array:
     """A square, sawtooth or pulse wave: an engine's harmonics are never this even."""
     pitch_hz = log_uniform(rng, 8, 1_000)
+    if rng.random() < 0.4:  # Made sample by sample, so that its aliases fill the band.
+        phase = np.arange(length) * pitch_hz / RATE_HZ % 1
+        return unit(phase - 0.5 if rng.integers(2) else np.sign(phase - 0.5))
     numbers = orders(pitch_hz, 400)
     harmonics = np.where(numbers % 2, 1, rng.integers(2)) / numbers ** rng.integers(3)
     return periodic(rng, turns(np.full(length, pitch_hz)), harmonics)
@@ -61,4 +64,4 @@ def plain_noise(rng: Generator, length: int) -> Array:
     return noise(rng, length, gain + gain.max() * amplitude(rng.uniform(-110, -40)))
 
 
-SIGNALS = (hum, hum, tones, buzz, sweep)
+SIGNALS = (hum, hum, hum, tones, tones, buzz, buzz, sweep)

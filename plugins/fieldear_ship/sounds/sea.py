@@ -34,6 +34,13 @@ def ambient(rng: Generator, length: int) -> Array:
     return unit(sound)
 
 
+def rumble(rng: Generator, length: int) -> Array:
+    """Surf, a quake or a strumming cable: as low and steady as a ship, but with no machinery."""
+    gain = hump(length, log_uniform(rng, 30, 400), rng.uniform(3, 14), rng.uniform(3, 14))
+    sound = noise(rng, length, gain * uneven(rng, length, rng.uniform(0, 3), 60))
+    return through_water(rng, sound * amplitude(rng.uniform(0, 2) * wander(rng, length, 0.5)))
+
+
 def shrimp(rng: Generator, length: int) -> Array:
     snaps = np.zeros(length)
     count = round(log_uniform(rng, 10, 1_500) * length / RATE_HZ)

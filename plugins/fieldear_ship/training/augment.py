@@ -32,9 +32,7 @@ def simulated_background(rng: Generator) -> Array:
     if rng.random() < 0.7:
         water = sea.ambient(rng, WINDOW)
         if rng.random() < 0.3:
-            # A mount, a quay or a tank ripples the spectrum as a ship's paths do.
-            water = through_water(rng, water)
-            water = filtered(water, uneven(rng, WINDOW, rng.uniform(0, 3), 60))
+            water = _above(sea.rumble(rng, WINDOW), water, rng.uniform(0, 25))
         return _recorded(rng, _with_voices(rng, water, 0.8, 25))
     sound = electronics.plain_noise(rng, WINDOW)
     if rng.random() < 0.6:

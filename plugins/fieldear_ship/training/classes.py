@@ -2,17 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from fieldear import Array
+from fieldear_ship.features import THIRDS
 from fieldear_ship.training.graph import Graph, Scale
 from fieldear_ship.training.splits import balancing_weights, best_by_group
 
-STRENGTHS = (0.01, 0.1, 1.0, 10.0)
-"""Candidates for C, with the rows' weights adding up to the number of groups."""
+
+class Choice(NamedTuple):
+    columns: slice
+    strength: float
+    """C, with the rows' weights adding up to the number of groups."""
+
+
+CHOICES = [Choice(columns, c) for columns in (THIRDS, slice(None)) for c in (0.03, 0.3, 3.0)]
+"""A few vessels can only support the plain spectrum. Many can use every feature."""
 
 
 @dataclass(frozen=True)
@@ -24,23 +32,26 @@ class ClassModel:
 
     @classmethod
     def fit(cls, vectors: Array, classes: Array, groups: Array, seed: int) -> Self:
-        """With the regularisation that does best on unseen groups. `classes` counts from 0."""
+        """With the features and penalty that do best on unseen groups. `classes` counts from 0."""
         scale = Scale.of(vectors)
         values = scale(vectors)
 
-        def fitted(strength: float, chosen: Array) -> LogisticRegression:
-            weights = balancing_weights(classes[chosen], groups[chosen])
-            model = LogisticRegression(C=strength, max_iter=1_000)
-            return model.fit(values[chosen], classes[chosen], sample_weight=weights)
+        def fitted(choice: Choice, rows: Array) -> LogisticRegression:
+            weights = balancing_weights(classes[rows], groups[rows])
+            model = LogisticRegression(C=choice.strength, max_iter=1_000)
+            return model.fit(values[rows, choice.columns], classes[rows], sample_weight=weights)
 
-        def probabilities(strength: float, train: Array, test: Array) -> Array:
-            return fitted(strength, train).predict_proba(values[test])
+        def probabilities(choice: Choice, train: Array, test: Array) -> Array:
+            return fitted(choice, train).predict_proba(values[test, choice.columns])
 
-        strength = best_by_group(STRENGTHS, probabilities, classes, groups, seed)
-        model = fitted(strength, np.arange(len(classes)))
-        if len(model.classes_) == 2:
-            return cls(scale, model.coef_.T * [0, 1], model.intercept_ * [0, 1])
-        return cls(scale, model.coef_.T, model.intercept_)
+        choice = best_by_group(CHOICES, probabilities, classes, groups, seed)
+        model = fitted(choice, np.arange(len(classes)))
+        weights = np.zeros((vectors.shape[1], len(model.classes_)))
+        bias = np.zeros(len(model.classes_))
+        # With two classes there is one row of coefficients, for the second.
+        last = slice(-len(model.coef_), None)
+        weights[choice.columns, last], bias[last] = model.coef_.T, model.intercept_
+        return cls(scale, weights, bias)
 
     def add_to(self, graph: Graph) -> str:
         inputs = graph.scaled("features", self.scale)

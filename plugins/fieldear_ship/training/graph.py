@@ -48,6 +48,11 @@ class Graph:
         self._nodes.append(helper.make_node(operator, inputs, outputs, **attributes))
         return name
 
+    def columns(self, chosen: slice) -> str:
+        """Of the input."""
+        ends = [chosen.start or 0], [chosen.stop or np.iinfo(np.int32).max], [1]
+        return self.node("Slice", "features", *(self.constant(each, np.int64) for each in ends))
+
     def scaled(self, values: str, scale: Scale) -> str:
         centred = self.node("Sub", values, self.constant(scale.mean))
         scores = self.node("Div", centred, self.constant(scale.spread))

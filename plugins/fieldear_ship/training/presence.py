@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
 from fieldear import Array
+from fieldear_ship.features import PORTABLE
 from fieldear_ship.training.graph import Graph, Scale
 from fieldear_ship.training.rows import Origin, Rows
 from fieldear_ship.training.splits import INNER_FOLDS, group_folds
@@ -32,8 +33,8 @@ site count as much as all the real ones that the shipped model heard."""
 
 def add_to(graph: Graph, sets: Sequence[Rows], offset: float, seed: int) -> str:
     """Fit the networks, and add their probability of a vessel to the graph."""
-    scale = Scale.of(Rows.joined(sets).vectors)
-    inputs, votes = graph.scaled("features", scale), []
+    scale = Scale.of(Rows.joined(sets).vectors[:, PORTABLE])
+    inputs, votes = graph.scaled(graph.columns(PORTABLE), scale), []
     for member in range(NETWORKS):
         network = _fitted(sets, scale, seed * NETWORKS + member)
         (inner, outer), (inner_bias, outer_bias) = network.coefs_, network.intercepts_
@@ -51,11 +52,12 @@ def offset_for_new_sites(own: Rows, groups: Array, simulated: Rows, seed: int) -
     sides = [recorded & own.is_vessel, recorded & ~own.is_vessel]
     if any(len(set(groups[side])) < INNER_FOLDS for side in sides):
         return 0.0
-    scale, scores = Scale.of(Rows.joined([own, simulated]).vectors), np.full(len(groups), 0.5)
+    scale = Scale.of(Rows.joined([own, simulated]).vectors[:, PORTABLE])
+    scores = np.full(len(groups), 0.5)
     has_vessel = np.isin(groups, groups[sides[0]])
     for train, test in group_folds(has_vessel, groups, INNER_FOLDS, seed):
         network = _fitted([own.where(train), simulated], scale, seed)
-        scores[test] = network.predict_proba(scale(own.vectors[test]))[:, 1]
+        scores[test] = network.predict_proba(scale(own.vectors[test, PORTABLE]))[:, 1]
 
     def surplus(offset: float) -> float:
         return sum(expit(logit(scores[side]) + offset).mean() for side in sides) - 1
@@ -75,7 +77,7 @@ def _fitted(sets: Sequence[Rows], scale: Scale, seed: int) -> MLPClassifier:
         random_state=seed,
     )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return network.fit(scale(rows.vectors), rows.is_vessel, sample_weight=weights)
+        return network.fit(scale(rows.vectors[:, PORTABLE]), rows.is_vessel, sample_weight=weights)
 
 
 def _weights(rows: Rows) -> Array:

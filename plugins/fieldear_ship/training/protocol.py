@@ -36,9 +36,7 @@ def tables(examples: Sequence[Example], corpus: Corpus, job: Job) -> list[Table]
     sounds = [corpus.stretches(vessels[index])[0][:WINDOW] for index in drawn]
     singly = np.arange(len(values))
     return [
-        _recognition(
-            "The paper's split: 80:20 by window", values, classes, singly, job, True
-        ),
+        _recognition("The paper's split: 80:20 by window", values, classes, singly, job, True),
         _recognition("The same, 80:20 by group", values, classes, groups, job, False),
         _denoising(sounds, rng),
     ]

@@ -42,7 +42,12 @@ class Rows:
 
     @classmethod
     def of(cls, windows: Iterable[tuple[Array, bool, Origin]]) -> Self:
-        rows = [(features.measure(sound).vector, *rest) for sound, *rest in windows]
+        rows = []
+        for sound, is_vessel, origin in windows:
+            measures = features.measure(sound)
+            # A vessel that was made inaudible would teach that plain rumble is one.
+            if measures.is_mechanical or not is_vessel or origin == Origin.RECORDED:
+                rows.append((measures.vector, is_vessel, origin))
         return cls(*map(np.array, zip(*rows, strict=True)))
 
     @classmethod
@@ -50,15 +55,18 @@ class Rows:
         columns = [(each.vectors, each.is_vessel, each.origins) for each in parts]
         return cls(*map(np.concatenate, zip(*columns, strict=True)))
 
+    @property
+    def recorded(self) -> Array:
+        """The vectors of the real sound as it was."""
+        return self.vectors[self.origins == Origin.RECORDED]
+
     def where(self, chosen: Array) -> Self:
         return type(self)(self.vectors[chosen], self.is_vessel[chosen], self.origins[chosen])
 
     def shares_a_recording_with(self, other: Self) -> bool:
-        scale = self.vectors.std(axis=0)
-        own = self.vectors[self.origins == Origin.RECORDED]
+        own, scale = self.recorded, self.vectors.std(axis=0)
         return any(
-            (abs(own - row) / scale).mean(axis=1).min() < SAME_WINDOW
-            for row in other.vectors[other.origins == Origin.RECORDED]
+            (abs(own - row) / scale).mean(axis=1).min() < SAME_WINDOW for row in other.recorded
         )
 
     def keep_in(self, graph: Graph) -> None:

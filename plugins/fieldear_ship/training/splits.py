@@ -1,6 +1,7 @@
 """Choices made inside the training data, on groups that are held out in turn."""
 
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 from sklearn.metrics import log_loss
@@ -8,6 +9,8 @@ from sklearn.metrics import log_loss
 from fieldear import Array
 
 INNER_FOLDS = 5
+
+T = TypeVar("T")
 
 
 def balancing_weights(classes: Array, groups: Array) -> Array:
@@ -31,20 +34,20 @@ def group_folds(classes: Array, groups: Array, count: int, seed: int) -> list[tu
 
 
 def best_by_group(
-    candidates: Sequence[float],
-    probabilities: Callable[[float, Array, Array], Array],
+    candidates: Sequence[T],
+    probabilities: Callable[[T, Array, Array], Array],
     classes: Array,
     groups: Array,
     seed: int,
-) -> float:
-    """The candidate with the least loss on unseen groups; the middle one if none can be spared."""
+) -> T:
+    """The candidate with the least loss on unseen groups; the first if none can be spared."""
     folds = group_folds(classes, groups, INNER_FOLDS, seed)
     if not folds:
-        return candidates[len(candidates) // 2]
+        return candidates[0]
     tested = np.concatenate([np.flatnonzero(test) for _, test in folds])
     weights = balancing_weights(classes, groups)[tested]
 
-    def loss(candidate: float) -> float:
+    def loss(candidate: T) -> float:
         predicted = np.concatenate([probabilities(candidate, *fold) for fold in folds])
         return log_loss(
             classes[tested], predicted, sample_weight=weights, labels=np.unique(classes)
