@@ -1,5 +1,6 @@
 """A guarded web application around some routes, and the server that runs it."""
 
+import json
 import math
 import socket
 import sqlite3
@@ -33,6 +34,12 @@ class Form(BaseModel):
 
 
 F = TypeVar("F", bound=Form)
+
+
+class Json(JSONResponse):
+    def render(self, content: Any) -> bytes:
+        """In ASCII, since a plugin's text may hold what UTF-8 can't."""
+        return json.dumps(content, separators=(",", ":"), allow_nan=False).encode()
 
 
 def query(request: Request, form: type[F]) -> F:
@@ -83,6 +90,7 @@ class Server(uvicorn.Server):
             log_config=None,
             access_log=False,
             server_header=False,
+            proxy_headers=False,  # Or each guess at the password could claim a new address.
             limit_concurrency=MAX_CONNECTIONS,
             timeout_graceful_shutdown=30,
         )

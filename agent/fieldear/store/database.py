@@ -28,6 +28,10 @@ MIGRATIONS = [
         detector TEXT NOT NULL,
         label TEXT NOT NULL,
         confidence REAL NOT NULL,
+        level REAL AS (CASE         -- the confidence, rounded down to a step
+            WHEN confidence >= 0.99 THEN 0.99 WHEN confidence >= 0.95 THEN 0.95
+            WHEN confidence >= 0.9 THEN 0.9 WHEN confidence >= 0.8 THEN 0.8
+            WHEN confidence >= 0.5 THEN 0.5 ELSE 0 END) STORED,
         start REAL NOT NULL,
         state TEXT NOT NULL,
         seq INTEGER,                -- NULL if alert control held it back
@@ -42,6 +46,54 @@ MIGRATIONS = [
     CREATE INDEX events_open ON events (detector) WHERE state = 'open';
     CREATE INDEX events_reviewed ON events (review) WHERE review IS NOT NULL;
     CREATE INDEX events_provisional ON events (boot, clock_offset_s) WHERE boot IS NOT NULL;
+    CREATE INDEX events_by_kind ON events (level, review, detector, label, n, start, confidence);
+
+    CREATE TABLE tally (            -- how many events of each kind start in each hour and each day
+        span_s INTEGER NOT NULL,
+        start INTEGER NOT NULL,
+        detector TEXT NOT NULL,
+        label TEXT NOT NULL,
+        review TEXT NOT NULL,       -- '' for none
+        level REAL NOT NULL,
+        events INTEGER NOT NULL,
+        first_n INTEGER NOT NULL,   -- none of them lies outside these two
+        last_n INTEGER NOT NULL,
+        PRIMARY KEY (span_s, start, detector, label, review, level)
+    ) WITHOUT ROWID;
+
+    -- An insert into this view is a call: it adds `change` to the event's hour and day.
+    CREATE VIEW tallying (change, n, start, detector, label, review, level) AS
+        SELECT 0, n, start, detector, label, review, level FROM events WHERE 0;
+    CREATE TRIGGER tally_change INSTEAD OF INSERT ON tallying BEGIN
+        INSERT INTO tally
+        SELECT column1, second - (second % column1 + column1) % column1, new.detector, new.label,
+            ifnull(new.review, ''), new.level, new.change, new.n, new.n
+        FROM (VALUES (3600), (86400)),
+            (SELECT CAST(new.start AS INTEGER) - (new.start < CAST(new.start AS INTEGER)) AS second)
+        WHERE true ON CONFLICT DO UPDATE SET
+            events = events + new.change,
+            first_n = min(first_n, new.n),
+            last_n = max(last_n, new.n);
+    END;
+    CREATE TRIGGER tally_emptied AFTER UPDATE ON tally WHEN new.events = 0 BEGIN
+        DELETE FROM tally WHERE (span_s, start, detector, label, review, level)
+            = (new.span_s, new.start, new.detector, new.label, new.review, new.level);
+    END;
+    CREATE TRIGGER event_added AFTER INSERT ON events BEGIN
+        INSERT INTO tallying
+        VALUES (1, new.n, new.start, new.detector, new.label, new.review, new.level);
+    END;
+    CREATE TRIGGER event_deleted AFTER DELETE ON events BEGIN
+        INSERT INTO tallying
+        VALUES (-1, old.n, old.start, old.detector, old.label, old.review, old.level);
+    END;
+    CREATE TRIGGER event_changed AFTER UPDATE ON events
+    WHEN (old.start, old.detector, old.label, old.review, old.level)
+        IS NOT (new.start, new.detector, new.label, new.review, new.level) BEGIN
+        INSERT INTO tallying
+        VALUES (-1, old.n, old.start, old.detector, old.label, old.review, old.level),
+            (1, new.n, new.start, new.detector, new.label, new.review, new.level);
+    END;
 
     CREATE TABLE messages (         -- every revision as it was sent
         n INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -148,9 +200,20 @@ class Database:
             with self.transaction() as connection:
                 # Read again: another process may have migrated while this one waited.
                 for script in MIGRATIONS[self.value("PRAGMA user_version") :]:
-                    for statement in script.split(";\n"):
+                    for statement in _statements(script):
                         connection.execute(statement)
                 connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def _statements(script: str) -> Iterator[str]:
+    """`executescript` would commit the transaction, and a trigger holds semicolons of its own."""
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""
+    yield statement
 
 
 def is_damage(error: BaseException) -> bool:

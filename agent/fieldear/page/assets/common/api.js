@@ -8,8 +8,8 @@ export function address(path, query = {}) {
   return given.length ? `${path}?${new URLSearchParams(given)}` : path;
 }
 
-export function get(path, query) {
-  return request(address(`api/${path}`, query), {});
+export function get(path, query, signal) {
+  return request(address(`api/${path}`, query), { signal });
 }
 
 export function send(method, path, body = {}) {
@@ -19,10 +19,16 @@ export function send(method, path, body = {}) {
 
 async function request(url, options) {
   let response;
+  const stop = new AbortController();
+  const abort = () => stop.abort();
+  const timer = setTimeout(abort, TIMEOUT_MS);
+  options.signal?.addEventListener("abort", abort);
   try {
-    response = await fetch(url, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) });
+    response = await fetch(url, { ...options, signal: stop.signal });
   } catch {
     throw new Error("no connection");
+  } finally {
+    clearTimeout(timer);
   }
   if (response.status === 401) location.reload();
   if (response.ok) return response.json();

@@ -73,7 +73,8 @@ export class EventList {
     else [this.#next, this.#held] = [page.next, false];
     const selected = known.get(this.#selected);
     if (selected && !events.some((event) => event.id === selected.id)) {
-      const place = events.findIndex((event) => event.start < selected.start);
+      const below = new Set(this.events.slice(this.events.indexOf(selected)).map((event) => event.id));
+      const place = events.findIndex((event) => below.has(event.id));
       events.splice(place < 0 ? events.length : place, 0, selected);
     }
     this.events = events;

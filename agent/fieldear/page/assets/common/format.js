@@ -19,8 +19,8 @@ export function number(value) {
 
 export function duration(seconds) {
   if (seconds < 10) return `${Number(seconds.toPrecision(2))} s`;
-  if (seconds < 120) return `${Math.round(seconds)} s`;
-  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
+  if (seconds < 120 && seconds !== 60) return `${Math.round(seconds)} s`;
+  if (seconds < 7200 && seconds !== 3600) return `${Math.round(seconds / 60)} min`;
   if (seconds < 172800) return `${Math.round(seconds / 3600)} h`;
   return `${Math.round(seconds / 86400)} days`;
 }
