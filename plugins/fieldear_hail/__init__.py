@@ -1,5 +1,7 @@
 """Hail, told from rain by its single impacts. README.md is the manual and the model card."""
 
+from typing import Any
+
 from fieldear import Detector, hookimpl
 
 
@@ -8,3 +10,16 @@ def fieldear_detectors() -> list[type[Detector]]:
     from fieldear_hail.detector import Hail
 
     return [Hail]
+
+
+@hookimpl
+def fieldear_commands() -> list[Any]:
+    import typer
+
+    from fieldear_hail.command import hail
+
+    calibrate = typer.Typer(
+        name="calibrate", help="Fit a detector to this station's rig.", no_args_is_help=True
+    )
+    calibrate.command()(hail)
+    return [calibrate]

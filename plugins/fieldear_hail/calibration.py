@@ -8,7 +8,7 @@ from fieldear_hail.impacts import Impacts
 
 SIZE_CLASSES = {"pea": 0, "marble": 10, "walnut": 20, "golf_ball": 35}
 """Each class and its least diameter in millimetres."""
-SMALL_SLOPE_DB, LARGE_SLOPE_DB = 60.0, 40.0
+SMALL_SLOPE_DB, LARGE_SLOPE_DB = 60.0, 50.0
 """Strength gained when the diameter grows tenfold, below and above the sizes that were dropped.
 
 Momentum alone would give 70 dB, but a larger stone's longer contact takes away from the high bands.

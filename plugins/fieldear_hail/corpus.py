@@ -1,5 +1,6 @@
 """The windows that the shipped models learn from: simulated weather, and real sounds but hail."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,15 @@ from fieldear_hail.impacts import HOP, RATE_HZ, contrast
 from fieldear_hail.texture import HOP_S, WINDOW_S, Sound, texture
 
 LENGTH = round(WINDOW_S * RATE_HZ)
-SIMULATED = {"hail": 1_400, "simulated rain": 250, "knocking": 250, "scattered ticks": 250}
+SIMULATED = {
+    "hail": 1_100,
+    "sparse hail": 600,
+    "simulated rain": 250,
+    "knocking": 200,
+    "scattered ticks": 250,
+}
+MOST_ABOVE_BED_DB = {"sparse hail": 35, "knocking": 35}
+"""A close microphone hears little else. For the other kinds it is 18 dB."""
 RERECORDINGS = 6
 SOURCES = (
     "simulated hail, rain and knocking",
@@ -36,7 +45,7 @@ class Real:
 @dataclass(frozen=True)
 class Row:
     kind: str
-    """`rain` and `other` are real, and the kinds that end in `again` are those rerecorded."""
+    """`rain`, `fire` and `other` are real, and `rain again` and so on are those rerecorded."""
     features: Array | None
     groups: tuple[str, ...] = ()
     """The groups of every real recording that can be heard in it."""
@@ -74,25 +83,27 @@ def build(recordings: Sequence[Real], job: Job) -> list[Row]:
         else:
             sound = scenes.SCENES[kind](WINDOW_S, RATE_HZ, rng)
         # Real rain lies under half of the hail, so that sounding real is no mark against hail.
-        if kind in ("hail", "scattered ticks") and rng.random() < 0.5:
+        if kind not in ("simulated rain", "knocking") and rng.random() < 0.5:
             rain = rains[rng.integers(len(rains))]
             bed, groups = _any_window(rain, rng), (*groups, rain.group)
+            bed = scenes.afar(bed, RATE_HZ, rng) if rng.random() < 0.5 else bed
         else:
             bed = scenes.hiss(LENGTH, RATE_HZ, rng)
-        mixed = scenes.mix(sound, bed, rng.uniform(-3, 25 if kind == "knocking" else 18))
+        mixed = scenes.mix(sound, bed, rng.uniform(-3, MOST_ABOVE_BED_DB.get(kind, 18)))
         rows.append(Row(kind, _rerecorded(mixed, rng), groups))
     return rows
 
 
 def _real_rows(real: Real, rng: Generator) -> Iterator[Row]:
-    kind, groups = "rain" if real.label == "rain" else "other", (real.group,)
+    kind = real.label if real.label in ("rain", "fire") else "other"
+    row = functools.partial(Row, groups=(real.group,), recording=real.name)
     for at in range(0, real.samples.shape[1] - LENGTH + 1, round(HOP_S * RATE_HZ)):
-        yield Row(kind, texture(Sound.of(real.samples[:, at : at + LENGTH])), groups, real.name)
-    for _ in range(RERECORDINGS * (2 if real.label == "fire" else 1)):  # Fire is nearest to hail.
-        yield Row(f"{kind} again", _rerecorded(_any_window(real, rng), rng), groups, real.name)
+        yield row(kind, texture(Sound.of(real.samples[:, at : at + LENGTH])))
+    for _ in range(RERECORDINGS * (2 if kind == "fire" else 1)):  # Fire is nearest to hail.
+        yield row(f"{kind} again", _rerecorded(_any_window(real, rng), rng))
         if kind == "rain":
             harder = _hardened(_any_window(real, rng), rng)
-            yield Row("hardened rain", _rerecorded(harder, rng), groups, real.name)
+            yield row("hardened rain", _rerecorded(harder, rng))
 
 
 def _rerecorded(sound: Array, rng: Generator) -> Array | None:

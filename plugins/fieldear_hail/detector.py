@@ -39,6 +39,8 @@ class HailSettings(fieldear.Settings):
 
 
 class Hail(Detector):
+    """Hail on a roof or a plate, from a microphone."""
+
     name = "hail"
     Settings = HailSettings
     demo_speed = 2
@@ -138,12 +140,12 @@ class Hail(Detector):
         peak_dbfs = 20 * np.log10(float(abs(window.samples).max()) + 1e-10)
         if window.unit == FULL_SCALE:
             # Resampling a clipped wave overshoots full scale.
-            details["peak_dbfs"] = round(min(peak_dbfs, 0), 1)
+            details["peak_dbfs"] = min(0.0, round(peak_dbfs, 1))
         if not stones:
             return Detection("hail", verdict.probability, details, window.start, window.end)
         if calibration:
             # The very strongest blow tells more of where it landed than of its size.
-            size_mm = round(calibration.size_mm(np.sort(stones.strength_db)[-2:][0]))
+            size_mm = round(calibration.size_mm(float(np.quantile(stones.strength_db, 0.9))))
             details |= {"size_mm": size_mm, "size_class": size_class(size_mm)}
             details["clipped"] = bool(peak_dbfs > CLIPPED_DBFS)
         start, end = window.start + stones.time_s[[0, -1]]

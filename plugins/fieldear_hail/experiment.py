@@ -64,6 +64,12 @@ class Experiment:
     height_m: float
     """From which the ice and the water fell."""
 
+    def mixer(self) -> Mapping[str, Any]:
+        """The mixer's state throughout; empty if the takes don't tell."""
+        if any(take.mixer != self.quiet.mixer for take in [self.hose, *dict(self.ice).values()]):
+            raise FieldearError("the gain changed between the steps: leave it, and start again")
+        return self.quiet.mixer
+
 
 @dataclass(frozen=True)
 class IceResult:
@@ -95,10 +101,7 @@ def calibrate(experiment: Experiment) -> Outcome:
     quiet_db, hose_db = _loudest_db(experiment.quiet), _loudest_db(experiment.hose)
     gained_db = _gained_db(physics.drop_speed_m_s(HOSE_DROP_MM), experiment.height_m)
     rain_db = max(hose_db + gained_db, quiet_db)
-    ice = [
-        find_balls(size_mm, take, experiment.quiet, experiment.height_m)
-        for size_mm, take in sorted(experiment.ice, key=lambda pair: pair[0])
-    ]
+    ice = [find_balls(*each, experiment.quiet, experiment.height_m) for each in experiment.ice]
     if max(each.strength_db for each in ice) < rain_db + RAIN_MARGIN_DB:
         raise FieldearError(
             "the ice is no stronger than the hose, so this rig cannot tell them apart: "
@@ -109,8 +112,9 @@ def calibrate(experiment: Experiment) -> Outcome:
     warnings = []
     if hose_db < quiet_db + AUDIBLE_DB:
         warnings.append("The hose is hardly louder than the quiet. Did the water reach the rig?")
-    law = ice[:1]
-    for each in ice:
+    by_size = sorted(ice, key=lambda each: each.size_mm)
+    law = by_size[:1]
+    for each in by_size:
         if each.clipped:
             warnings.append(f"The {each.size_mm:g} mm ice clips. Lower the gain to measure sizes.")
         elif each.size_mm > law[-1].size_mm and each.strength_db > law[-1].strength_db:

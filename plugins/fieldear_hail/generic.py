@@ -1,10 +1,11 @@
-"""Fits the model that needs no calibration. It asks two questions, and both must say yes.
+"""Fits the model that needs no calibration. It asks three questions, and all must say yes.
 
-Are the impacts harder than rain's? A linear score of how far they stand out and how they ring
-answers that, too simple to learn what sets a simulation apart from a recording.
+- Are the impacts harder than rain's? A linear score of how far they stand out and how they ring.
+- Are they unlike a fire's crackle? A linear score of their ring, their colour and the rumble.
+- Is it weather at all, and not a clock, a dog or an engine? A forest.
 
-Is it weather at all, and not a fire, a clock or an engine? A forest answers that. Real rain is on
-the side of hail there, for the same reason.
+The linear scores are too simple to learn what sets a simulation apart from a recording. For the
+same reason, real rain is on the side of hail in the last two.
 """
 
 from collections import Counter, defaultdict
@@ -13,61 +14,75 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import onnx
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 
 from fieldear import Array
+from fieldear_hail import graphs
 from fieldear_hail.corpus import Row
 from fieldear_hail.texture import NAMES, VOTES
 
-HARDNESS = [
-    at
-    for at, name in enumerate(NAMES)
-    if name.startswith(("count", "prominence", "top", "lift", "rise", "tail"))
-]
+AGAINST_RAIN = ("count", "prominence", "top", "lift", "rise", "tail")
+AGAINST_FIRE = ("tail", "colour", "brighter", "background", "rumble")
+"""How the names of the features begin that each linear score reads."""
+HAIL = ("hail", "sparse hail")
 RAIN = ("rain", "rain again", "simulated rain")
-NOT_WEATHER = ("other", "other again", "knocking")
-RAIN_ALERTS, OTHER_ALERTS = 0.04, 0.005
-"""The share of real recordings, held out from the fit, that each bar lets through."""
-HARDNESS_STEEPNESS, WEATHER_STEEPNESS = 2.0, 15.0
+FIRE = ("fire", "fire again")
+OTHER = ("other", "other again", "knocking")
+
+RAIN_ALERTS, FIRE_ALERTS = 0.04, 0.02
+"""The share of real recordings, held out from the fit, that each linear score lets through."""
+FOREST_BAR = 0.75
+LINE_STEEPNESS, FOREST_STEEPNESS = 2.0, 15.0
 FOLDS = 5
-SHUFFLES = 3
-"""A bar rests on two or three recordings, whose scores vary with the luck of the folds."""
 MOST_WINDOWS = 3
 """A long recording weighs as much as this many windows."""
 
 
 @dataclass(frozen=True)
-class Generic:
+class Lines:
     weights: Array
-    bias: float
-    forest: Any
-    bar: float = 0.0
+    """(features, 2): against rain, and against fire."""
+    biases: Array
 
-    def scores(self, rows: Sequence[Row]) -> tuple[Array, Array]:
-        """Hardness and the forest's margin. Each passes above 0."""
+    def scores(self, rows: Sequence[Row]) -> Array:
+        """(rows, 2). Each passes above 0."""
         table, heard = _table(rows)
-        hardness = np.where(heard, table @ self.weights + self.bias, -10)
-        return hardness, self.forest.predict_proba(table[:, :-1])[:, 1] - self.bar
+        return np.where(heard[:, None], table @ self.weights + self.biases, -10)
+
+
+@dataclass(frozen=True)
+class Generic:
+    lines: Lines
+    forest: Any
 
     def probabilities(self, rows: Sequence[Row]) -> Array:
-        hardness, margin = self.scores(rows)
-        return 1 / (1 + np.exp(-np.minimum(hardness, WEATHER_STEEPNESS * margin)))
+        """What the graph computes."""
+        weather = self.forest.predict_proba(_table(rows)[0][:, :-1])[:, 1]
+        margin = FOREST_STEEPNESS * (weather - FOREST_BAR)
+        return 1 / (1 + np.exp(-np.minimum(self.lines.scores(rows).min(axis=1), margin)))
+
+    def graph(self) -> onnx.ModelProto:
+        lines = self.lines
+        return graphs.generic_graph(
+            lines.weights, lines.biases, self.forest, FOREST_BAR, FOREST_STEEPNESS
+        )
 
 
 def fit(rows: Sequence[Row], seed: int) -> Generic:
-    """Fit both answers, with bars set on real recordings that each fit did not hear."""
-    scores = np.zeros((2, len(rows)))
-    for shuffle in range(SHUFFLES):
-        for training, held in folds(rows, seed + shuffle):
-            scores[:, held] += _fit_unset(training, seed).scores([rows[at] for at in held])
-    hardness, weather = scores / SHUFFLES
-    hardness_bar = np.quantile(list(peaks(rows, hardness, "rain").values()), 1 - RAIN_ALERTS)
-    passed = np.where(hardness > hardness_bar, weather, 0)
-    bar = np.quantile(list(peaks(rows, passed, "other").values()), 1 - OTHER_ALERTS)
-    unset = _fit_unset(rows, seed)
-    bias = float(unset.bias - hardness_bar)
-    return replace(unset, bias=bias, bar=max(float(bar), 0.5))
+    """The bars of the linear scores are set on real recordings that their fit did not hear."""
+    scores = np.zeros((len(rows), 2))
+    for training, held in folds(rows, seed):
+        scores[held] = _fit_lines(training).scores([rows[at] for at in held])
+    rain_bar = _bar(rows, scores[:, 0], "rain", RAIN_ALERTS)
+    fire_bar = _bar(rows, np.where(scores[:, 0] > rain_bar, scores[:, 1], -10), "fire", FIRE_ALERTS)
+    lines = _fit_lines(rows)
+
+    table, is_weather, weights = _contest(_near_hail(rows, lines.scores(rows)[:, 0]), OTHER, FIRE)
+    forest = ExtraTreesClassifier(80, min_samples_leaf=3, max_features=0.3, random_state=seed)
+    forest.fit(table[:, :-1], is_weather, weights)
+    return Generic(replace(lines, biases=lines.biases - [rain_bar, fire_bar]), forest)
 
 
 def cross_validate(rows: Sequence[Row], seed: int) -> Array:
@@ -80,9 +95,12 @@ def cross_validate(rows: Sequence[Row], seed: int) -> Array:
 
 def folds(rows: Sequence[Row], seed: int) -> Iterator[tuple[list[Row], list[int]]]:
     """The rows to fit, and the numbers of those held out. No group is heard in both."""
-    groups = np.random.default_rng(seed).permutation(sorted({g for r in rows for g in r.groups}))
-    fold_of = {group: at % FOLDS for at, group in enumerate(groups)}
-    homes = [[fold_of[g] for g in row.groups] or [at % FOLDS] for at, row in enumerate(rows)]
+    groups = sorted({group for row in rows for group in row.groups})
+    fold_of = dict(zip(groups, np.random.default_rng(seed).permutation(len(groups)), strict=True))
+    homes = [
+        [fold_of[group] % FOLDS for group in row.groups] or [at % FOLDS]
+        for at, row in enumerate(rows)
+    ]
     for fold in range(FOLDS):
         training = [row for row, home in zip(rows, homes, strict=True) if fold not in home]
         yield training, [at for at, home in enumerate(homes) if home[0] == fold]
@@ -95,39 +113,49 @@ def peaks(rows: Sequence[Row], scores: Array, kind: str) -> dict[str, float]:
         if row.kind == kind:
             series[row.recording].append(score)
     return {
-        name: float(
-            np.convolve(each, np.ones(votes := min(VOTES, len(each))), "valid").max() / votes
-        )
+        name: max(float(np.mean(each[at : at + VOTES])) for at in range(len(each[VOTES:]) + 1))
         for name, each in series.items()
     }
 
 
-def _fit_unset(rows: Sequence[Row], seed: int) -> Generic:
-    table, heard = _table(rows)
-    kinds = np.array([row.kind for row in rows])
-    counts = Counter((row.kind, row.recording) for row in rows)
-    weight = np.array(
-        [min(1, MOST_WINDOWS / counts[r.kind, r.recording]) if r.recording else 1 for r in rows]
+def _bar(rows: Sequence[Row], scores: Array, kind: str, alerts: float) -> float:
+    return max(float(np.quantile(list(peaks(rows, scores, kind).values()), 1 - alerts)), 0)
+
+
+def _fit_lines(rows: Sequence[Row]) -> Lines:
+    weather = [row for row in rows if row.kind in HAIL + RAIN]
+    rain_weights, rain_bias = _fit_line(*_contest(weather, RAIN), AGAINST_RAIN, freedom=50)
+    near = _near_hail(rows, _table(rows)[0] @ rain_weights + rain_bias)
+    fire_weights, fire_bias = _fit_line(*_contest(near, FIRE, OTHER), AGAINST_FIRE, freedom=200)
+    return Lines(np.column_stack([rain_weights, fire_weights]), np.array([rain_bias, fire_bias]))
+
+
+def _fit_line(
+    table: Array, passes: Array, weights: Array, reads: tuple[str, ...], freedom: float
+) -> tuple[Array, float]:
+    is_read = np.array([name.startswith(reads) for name in NAMES])
+    mean, scale = table.mean(axis=0), is_read / table.std(axis=0)
+    line = LogisticRegression(C=freedom / len(table)).fit((table - mean) * scale, passes, weights)
+    slopes = line.coef_[0] * scale
+    return LINE_STEEPNESS * slopes, LINE_STEEPNESS * float(line.intercept_[0] - slopes @ mean)
+
+
+def _near_hail(rows: Sequence[Row], hardness: Array) -> list[Row]:
+    """What is far too soft for hail is already refused, so later questions can ignore it."""
+    return [row for row, score in zip(rows, hardness, strict=True) if score > -2]
+
+
+def _contest(
+    rows: Sequence[Row], refused: Sequence[str], ignored: Sequence[str] = ()
+) -> tuple[Array, Array, Array]:
+    """Features, whether each row should pass, and weights that give both sides the same sum."""
+    rows = [row for row in rows if row.features is not None and row.kind not in ignored]
+    counts = Counter((row.kind, row.recording) for row in rows if row.recording)
+    weights = np.array(
+        [MOST_WINDOWS / max(counts[r.kind, r.recording], MOST_WINDOWS) for r in rows]
     )
-
-    used, is_hail = heard & np.isin(kinds, ["hail", *RAIN]), kinds == "hail"
-    chosen = table[used][:, HARDNESS]
-    mean, spread = chosen.mean(axis=0), chosen.std(axis=0)
-    line = LogisticRegression(C=50 / used.sum())
-    line.fit((chosen - mean) / spread, is_hail[used], _balanced(weight[used], is_hail[used]))
-    weights = np.zeros(len(NAMES))
-    weights[HARDNESS] = HARDNESS_STEEPNESS * line.coef_[0] / spread
-    bias = HARDNESS_STEEPNESS * line.intercept_[0] - weights[HARDNESS] @ mean
-
-    # What is far too soft for hail never reaches the forest, which can spend itself on the rest.
-    used, is_weather = heard & (table @ weights + bias > -2), ~np.isin(kinds, NOT_WEATHER)
-    forest = ExtraTreesClassifier(80, min_samples_leaf=3, max_features=0.3, random_state=seed)
-    forest.fit(table[used, :-1], is_weather[used], _balanced(weight[used], is_weather[used]))
-    return Generic(weights, float(bias), forest)
-
-
-def _balanced(weights: Array, classes: Array) -> Array:
-    return weights * len(weights) / 2 / np.bincount(classes, weights)[classes.astype(int)]
+    passes = np.array([row.kind not in refused for row in rows], int)
+    return _table(rows)[0], passes, weights * len(rows) / 2 / np.bincount(passes, weights)[passes]
 
 
 def _table(rows: Sequence[Row]) -> tuple[Array, Array]:

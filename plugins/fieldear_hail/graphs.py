@@ -37,21 +37,22 @@ def grnn_graph(grnn: Grnn) -> onnx.ModelProto:
 
 
 def generic_graph(
-    weights: Array, bias: float, forest: Any, bar: float, steepness: float
+    weights: Array, biases: Array, forest: Any, bar: float, steepness: float
 ) -> onnx.ModelProto:
-    """Gives `generic`: the sigmoid of the lesser of a linear score and a forest's margin."""
+    """Gives `generic`: the sigmoid of the least of some linear scores and a forest's margin."""
     nodes = [
-        _constant("weights", weights[:, None]),
-        _constant("bias", bias),
+        _constant("weights", weights),
+        _constant("biases", biases),
         _constant("bar", bar),
         _constant("steepness", steepness),
         helper.make_node("MatMul", ["features", "weights"], ["weighted"]),
-        helper.make_node("Add", ["weighted", "bias"], ["hardness"]),
-        _forest_node(forest, [True], "weather"),
+        helper.make_node("Add", ["weighted", "biases"], ["lines"]),
+        helper.make_node("ReduceMin", ["lines"], ["least_line"], axes=[1]),
+        _forest_node(forest, [1], "weather"),
         helper.make_node("Sub", ["weather", "bar"], ["margin"]),
         helper.make_node("Mul", ["margin", "steepness"], ["weatherness"]),
-        helper.make_node("Min", ["hardness", "weatherness"], ["lesser"]),
-        helper.make_node("Sigmoid", ["lesser"], ["generic"]),
+        helper.make_node("Min", ["least_line", "weatherness"], ["least"]),
+        helper.make_node("Sigmoid", ["least"], ["generic"]),
     ]
     return _model(nodes, FLOAT, len(texture.NAMES), "generic")
 

@@ -11,6 +11,9 @@ from fieldear_hail import simulate
 from fieldear_hail.rigs import SURFACES, Rig, Surface
 from fieldear_hail.simulate import Blows, Weather
 
+KNOTS_HZ = np.geomspace(60, 12_000, 7)
+"""Where the gains of a random filter are set."""
+
 
 def between(rng: Generator, low: float, high: float) -> float:
     """Even on a logarithmic scale."""
@@ -45,8 +48,21 @@ def hail_scene(seconds: float, rate_hz: float, rng: Generator) -> Array:
     for _ in range(rng.integers(1, 4)):
         rig = any_rig(rng)
         weather = Weather(between(rng, 4, 800) / rig.area_m2, stone_mm)
-        sound += _unit(simulate.hail(rig, weather, seconds, rate_hz, rng)) * between(rng, 0.2, 1)
+        part = _knobbly(simulate.hail(rig, weather, seconds, rate_hz, rng), rate_hz, rng)
+        sound += _unit(part) * between(rng, 0.2, 1)
     return sound
+
+
+def sparse_hail_scene(seconds: float, rate_hz: float, rng: Generator) -> Array:
+    """A few stones a second on one small surface, close to the microphone."""
+    rig = replace(any_rig(rng), area_m2=between(rng, 0.05, 1), distance_m=between(rng, 0.1, 0.6))
+    weather = Weather(between(rng, 3, 40) / rig.area_m2, 5 + between(rng, 0.7, 10))
+    return _knobbly(simulate.hail(rig, weather, seconds, rate_hz, rng), rate_hz, rng)
+
+
+def afar(sound: Array, rate_hz: float, rng: Generator) -> Array:
+    """Dulled by distance, by a wall, or by falling on soft ground."""
+    return _filtered(sound, rate_hz, -rng.uniform(0, 6) * np.arange(len(KNOTS_HZ)))
 
 
 def rain_scene(seconds: float, rate_hz: float, rng: Generator) -> Array:
@@ -65,7 +81,12 @@ def knocking_scene(seconds: float, rate_hz: float, rng: Generator) -> Array:
     return simulate.render(replace(any_rig(rng), area_m2=0), blows, seconds, rate_hz, rng)
 
 
-SCENES = {"hail": hail_scene, "simulated rain": rain_scene, "knocking": knocking_scene}
+SCENES = {
+    "hail": hail_scene,
+    "sparse hail": sparse_hail_scene,
+    "simulated rain": rain_scene,
+    "knocking": knocking_scene,
+}
 
 
 def scattered(grains: Sequence[Array], length: int, rate_hz: float, rng: Generator) -> Array:
@@ -82,7 +103,7 @@ def scattered(grains: Sequence[Array], length: int, rate_hz: float, rng: Generat
 def hiss(length: int, rate_hz: float, rng: Generator) -> Array:
     """Distant rain, leaves or the recorder itself."""
     hz = np.geomspace(50, rate_hz / 2, 40)
-    gains = (1 + hz / between(rng, 300, 6_000)) ** -rng.uniform(0, 1.3)
+    gains = (1 + hz / between(rng, 200, 6_000)) ** -rng.uniform(0, 1.8)
     return simulate.noise(hz, gains, length, rate_hz, rng)
 
 
@@ -94,15 +115,25 @@ def mix(sound: Array, bed: Array, below_db: float) -> Array:
 
 def rerecord(sound: Array, rate_hz: float, rng: Generator) -> Array:
     """The same sound through another microphone at another gain, perhaps in wind or clipped."""
-    padded = -(-len(sound) // 4_096) * 4_096
-    knots_hz = np.geomspace(60, 12_000, 7)
-    knots_db = rng.normal(0, 2, 7) + rng.normal(0, 1.2) * np.arange(7)
-    gains = np.interp(np.fft.rfftfreq(padded, 1 / rate_hz), knots_hz, 10 ** (knots_db / 20))
-    sound = _unit(np.fft.irfft(np.fft.rfft(sound, padded) * gains)[: len(sound)])
+    knots_db = rng.normal(0, 2, len(KNOTS_HZ)) + rng.normal(0, 1.2) * np.arange(len(KNOTS_HZ))
+    sound = _unit(_filtered(sound, rate_hz, knots_db))
     if rng.random() < 0.5:
         sound += _unit(simulate.wind(1, len(sound), rate_hz, rng)) * between(rng, 0.15, 2.5)
     peak = between(rng, 1, 3) if rng.random() < 0.2 else between(rng, 0.02, 1)
     return np.clip(sound * peak / (abs(sound).max() + 1e-12), -1, 1).astype(np.float32)
+
+
+def _knobbly(sound: Array, rate_hz: float, rng: Generator) -> Array:
+    """In half of all storms the stones touch at a point and crack, which sounds brighter."""
+    if rng.random() < 0.5:
+        return sound
+    return _filtered(sound, rate_hz, rng.uniform(0, 4) * np.arange(len(KNOTS_HZ)))
+
+
+def _filtered(sound: Array, rate_hz: float, knots_db: Array) -> Array:
+    padded = simulate.quick_length(len(sound))
+    gains = np.interp(np.fft.rfftfreq(padded, 1 / rate_hz), KNOTS_HZ, 10 ** (knots_db / 20))
+    return np.fft.irfft(np.fft.rfft(sound, padded) * gains)[: len(sound)]
 
 
 def _unit(sound: Array) -> Array:

@@ -106,9 +106,14 @@ def render(rig: Rig, blows: Blows, seconds: float, rate_hz: float, rng: Generato
 
 def noise(hz: Array, gains: Array, length: int, rate_hz: float, rng: Generator) -> Array:
     """White noise of unit power through a filter with these gains."""
-    padded = -(-length // 4_096) * 4_096  # An awkward length makes the FFT slow.
+    padded = quick_length(length)
     shape = np.interp(np.fft.rfftfreq(padded, 1 / rate_hz), hz, gains)
     return np.fft.irfft(np.fft.rfft(rng.standard_normal(padded)) * shape)[:length]
+
+
+def quick_length(length: int) -> int:
+    """At least `length`, without the large prime factors that make an FFT slow."""
+    return -(-length // 4_096) * 4_096
 
 
 def hail(rig: Rig, weather: Weather, seconds: float, rate_hz: float, rng: Generator) -> Array:
@@ -146,13 +151,13 @@ def wind(speed_m_s: float, length: int, rate_hz: float, rng: Generator) -> Array
 def capture(rig: Rig, sound: Array, rng: Generator) -> Array:
     """What the converter makes of it: the microphone's own hiss, and clipping."""
     hiss = 10 ** (rig.noise_dbfs / 20) * rng.standard_normal(len(sound))
-    return np.clip(sound + hiss, -1, 1).astype(np.float32)
+    return np.clip(sound + hiss, -1, 1).astype(np.float32)[None]
 
 
 def record(
     rig: Rig, weather: Weather, seconds: float, rng: Generator, rate_hz: float = RATE_HZ
 ) -> Array:
-    """A mono recording of this weather on this rig."""
+    """A (1, time) recording of this weather on this rig."""
     sound = hail(rig, weather, seconds, rate_hz, rng)
     sound += rain(rig, weather.rain_mm_h, seconds, rate_hz, rng)
     if weather.wind_m_s:

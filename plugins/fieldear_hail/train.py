@@ -29,6 +29,8 @@ HAIL, NEITHER, FALSE_ALARM = "hail", "neither", "false alarm"
 
 
 class HailTrainer(Trainer):
+    shortest_s = texture.WINDOW_S
+
     def __init__(self, detector: type[Detector], job: Job) -> None:
         super().__init__(detector, job)
         settings = detector.Settings.parse(job.settings).model_dump()
@@ -73,10 +75,7 @@ class HailTrainer(Trainer):
             # As text, which a station that never reads it holds in a tenth of the memory.
             extra={"reference": json.dumps(reference.round(2).tolist(), separators=(",", ":"))},
         )
-        graph = graphs.generic_graph(
-            fitted.weights, fitted.bias, fitted.forest, fitted.bar, generic.WEATHER_STEEPNESS
-        )
-        save_model(graph, card, out)
+        save_model(fitted.graph(), card, out)
 
     def _teach(self, examples: Sequence[Example], out: Path) -> None:
         """Add a forest that knows the owner's hail and false alarms from sounds in general.

@@ -1,0 +1,115 @@
+"""`fieldear calibrate hail`."""
+
+import importlib.util
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fieldear import FieldearError, open_recording
+from fieldear_hail.experiment import Experiment, Take, calibrate
+
+USUAL_SIZES_MM = (10.0, 20.0)
+SMALLEST_MM, LARGEST_MM = 4, 80
+_SIZED_FILE = re.compile(r"\s*(\d+(?:[.,]\d+)?)\s*(?:mm)?\s*=\s*(.+)", re.IGNORECASE)
+
+
+class Method(StrEnum):
+    IMPACTS = "impacts"
+    PAPER = "paper"
+
+
+def hail(
+    config: Annotated[
+        Path | None, typer.Option(help="The station to listen to and to calibrate.")
+    ] = None,
+    detector: Annotated[
+        str | None, typer.Option(help="Its table, if the station has several for hail.")
+    ] = None,
+    height: Annotated[
+        float, typer.Option(min=0.2, max=100, help="Metres that the ice and the water fall.")
+    ] = 2.0,
+    size: Annotated[
+        list[float] | None,
+        typer.Option(
+            min=SMALLEST_MM,
+            max=LARGEST_MM,
+            help="Live: a diameter of ice in mm. Repeat it for more; by default 10 and 20.",
+        ),
+    ] = None,
+    seconds: Annotated[
+        float, typer.Option(min=5, max=240, help="Live: how long each step is recorded.")
+    ] = 30,
+    quiet: Annotated[Path | None, typer.Option(help="From files: the rig at rest.")] = None,
+    hose: Annotated[Path | None, typer.Option(help="From files: the heaviest spray.")] = None,
+    ice: Annotated[
+        list[str] | None,
+        typer.Option(metavar="MM=FILE", help="From files: balls of one diameter. Repeat it."),
+    ] = None,
+    method: Annotated[
+        Method | None, typer.Option(case_sensitive=False, help="By default the station's.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The model file; by default where the station looks.")
+    ] = None,
+) -> None:
+    """Teach the hail detector this rig: record quiet, a hose, and ice of known sizes.
+
+    With --config alone it guides you, live, whether or not the station is running.
+    """
+    if not importlib.util.find_spec("onnx"):
+        raise FieldearError("calibrating needs `pip install 'fieldear[train]'`")
+    from fieldear_hail import calibrated
+    from fieldear_hail.site import Site
+
+    site = Site(config, detector) if config else None
+    if out is None:
+        if site is None:
+            raise FieldearError("give --config FILE to calibrate a station, or --out FILE")
+        out = site.model_path()
+    if out.is_dir() or not out.parent.is_dir():
+        raise FieldearError(f"--out {out} must be a file in a folder that exists")
+
+    if quiet and hose and ice:
+        sized = [(size_mm, _read(path)) for size_mm, path in map(_size_and_path, ice)]
+        experiment = Experiment(_read(quiet), _read(hose), sized, height)
+    elif site and not (quiet or hose or ice):
+        experiment = site.guide(sorted(set(size or USUAL_SIZES_MM)), height, seconds)
+    else:
+        raise FieldearError(
+            "give all of --quiet, --hose and --ice, or only --config to record them"
+        )
+    mixer = experiment.mixer() or (site.mixer_now() if site else {})
+
+    outcome = calibrate(experiment)
+    print(calibrated.report(outcome, height))
+    if (method or (site and site.method)) == Method.PAPER:
+        calibrated.save_paper(experiment, outcome, mixer, out)
+    else:
+        calibrated.save(outcome, mixer, out)
+    print(f"\nSaved {out}")
+    if mixer:
+        print("Keep the mixer at:", "; ".join(f"{name} {value}" for name, value in mixer.items()))
+    else:
+        print("No mixer level is known, so a change of gain will go unnoticed: leave it as it is.")
+    if site and site.uses(out):
+        print("The station uses it from now on; there is no need to restart.")
+    else:
+        print(f"To use it, set model = '{out.absolute()}' in the detector's table.")
+
+
+def _read(path: Path) -> Take:
+    return Take.of(str(path), open_recording(path).blocks())
+
+
+def _size_and_path(text: str) -> tuple[float, Path]:
+    found = _SIZED_FILE.fullmatch(text)
+    size_mm = float(found[1].replace(",", ".")) if found else 0
+    if not found or not SMALLEST_MM <= size_mm <= LARGEST_MM:
+        raise FieldearError(
+            f"--ice {text}: give the diameter ({SMALLEST_MM} to {LARGEST_MM} mm) "
+            "and the file, as in --ice 10=small.wav"
+        )
+    return size_mm, Path(found[2]).expanduser()
