@@ -13,6 +13,7 @@ from fieldear_substorm.features import CONTEXT, FEATURES, MAX_STEP_S, Flow, Unit
 from fieldear_substorm.flow import optical_flow
 from fieldear_substorm.locate import onset_place, onset_time
 from fieldear_substorm.scoring import PeakPicker, Scored, Scorer
+from fieldear_substorm.view import panels
 
 if TYPE_CHECKING:
     from fieldear.training import Trainer
@@ -50,7 +51,7 @@ class SubstormDetector(Detector):
     def __init__(self, settings: Settings | None = None, flow: Flow = optical_flow) -> None:
         super().__init__(settings)
         method = self.settings.method
-        path = self.settings.model or SHIPPED[method or "local"]
+        self.model_path = path = self.settings.model or SHIPPED[method or "local"]
         self.model = Model(
             path, self.name, dict.fromkeys([method] if method else SHIPPED, FEATURES)
         )
@@ -59,15 +60,18 @@ class SubstormDetector(Detector):
         self._maker, self._scorer = UnitMaker(flow), Scorer(self.model)
         self._peaks = PeakPicker(self.settings.threshold, self.settings.min_separation_s)
         self._latest: float | None = None
-        """The time of the last frame, and of the last that the network saw."""
-        self._judged_to = 0.0
         self._slow_frames = 0
+        self._judged_to = 0.0
+        """The time of the last frame that the network saw."""
+        self._unused_since: float | None = None
 
     def detect(self, window: Window) -> list[Detection]:
         slow = self._latest is not None and window.start - self._latest > SLOWEST_CADENCE_S
         self._slow_frames, self._latest = (self._slow_frames + 1) * slow, window.start
         if not (unit := self._maker.feed(window)):
+            self._unused_since = self._unused_since or window.start
             return []
+        self._unused_since = None
         found = self._report(self._peaks.finish()) if unit.first else []
         self._judged_to = window.start
         if scored := self._scorer.feed(unit):
@@ -79,17 +83,39 @@ class SubstormDetector(Detector):
         self._maker = UnitMaker(self._flow)
         return self._report(self._peaks.finish())
 
-    def _report(self, peak: Scored | None) -> list[Detection]:
-        if peak is None:
+    def notices(self) -> list[str]:
+        if self._latest is None:
             return []
-        details = {}
-        if peak.unit.picture.kind == "oval":
-            mlat_deg, mlt_h = onset_place(peak)
-            details = {"mlt_h": round(mlt_h, 2) % 24, "mlat_deg": round(mlat_deg, 1)}
-        return [Detection(ONSET, peak.score, details, onset_time(peak), self._judged_to)]
+        if self._unused_since and self._latest - self._unused_since > MAX_STEP_S:
+            return ["the frames show too little of the night side above 50 degrees to be judged"]
+        if self._slow_frames >= NOTICE_AFTER_FRAMES:
+            return ["the frames are more than 3 minutes apart, so onsets will be missed"]
+        if self.score is None:
+            return [
+                f"nothing is judged until there are {CONTEXT + 2} frames over at least 7 minutes"
+            ]
+        return []
+
+    def view(self, blocks: Iterable[Block], events: Sequence[Event]) -> list[Panel]:
+        return panels(blocks, events, Scorer(self.model), self.settings.threshold)
 
     @classmethod
     def simulate(cls, seed: int) -> Iterator[Block]:
         from fieldear_substorm.simulate import demo
 
         return demo(seed)
+
+    @classmethod
+    def trainer(cls) -> "type[Trainer]":
+        from fieldear_substorm.train import SubstormTrainer
+
+        return SubstormTrainer
+
+    def _report(self, peak: Scored | None) -> list[Detection]:
+        if peak is None:
+            return []
+        time, details = onset_time(peak), {}
+        if peak.unit.picture.kind == "oval":
+            mlat_deg, mlt_h = onset_place(peak, time)
+            details = {"mlt_h": round(round(mlt_h, 2) % 24, 2), "mlat_deg": round(mlat_deg, 1)}
+        return [Detection(ONSET, peak.score, details, time, self._judged_to)]

@@ -14,30 +14,36 @@ BEGUN_SHARE = 0.25
 
 
 def onset_time(peak: Scored) -> float:
-    """Of a fast camera's frames in the step, the first from which the brightening stays begun."""
-    before = peak.before.picture.coarse
-    rise = np.maximum(np.nan_to_num(peak.unit.picture.coarse - before), 0).astype(np.float64)
-    onset = peak.unit.picture.time
-    for time, picture in reversed(peak.unit.between):
-        if np.nansum((picture - before) * rise) <= BEGUN_SHARE * np.sum(rise * rise):
+    """The first frame from which the spot stays lit, in the peak's step or the next."""
+    before, following = peak.before.picture.coarse, peak.after[0].picture
+    rise = np.nan_to_num(following.coarse - before).astype(np.float64)
+    spot = _brightest(rise)
+    frames = [*peak.unit.between, (peak.unit.picture.time, peak.unit.picture.coarse)]
+    onset = following.time
+    for time, picture in reversed([*frames, *peak.after[0].between]):
+        if np.nansum((picture - before) * spot) < BEGUN_SHARE * np.sum(rise * spot):
             break
         onset = time
     return onset
 
 
-def onset_place(peak: Scored) -> tuple[float, float]:
-    """Degrees from the equator, and hours from 18 to 30.
+def onset_place(peak: Scored, time: float) -> tuple[float, float]:
+    """At the onset's time: degrees from the equator, and hours from 18 to 30.
 
     As in the paper, the activation map finds the region, and the brightest cells in it the spot.
     """
     near_deg, near_h = _activation_centre(peak.activation)
     mlat, mlt = cell_centres(GRID_SHAPE)
     distances = ((mlat[:, None] - near_deg) / SEARCH_DEG) ** 2 + ((mlt - near_h) / SEARCH_H) ** 2
-    rise = np.nan_to_num(peak.unit.picture.fine - peak.before.picture.fine)
+    lit = peak.unit if time <= peak.unit.picture.time else peak.after[0]
+    rise = np.nan_to_num(lit.picture.fine - peak.before.picture.fine)
     rise = blur(len(mlat), 0.5 / CELL_DEG) @ rise @ blur(len(mlt), 0.15 / CELL_H).T
-    rise = rise * np.exp(-distances / 2)
-    spot = np.maximum(rise - SPOT_SHARE * rise.max(), 0)
+    spot = _brightest(rise * np.exp(-distances / 2))
     return _centroid(spot) if spot.any() else (near_deg, near_h)
+
+
+def _brightest(rise: Array) -> Array:
+    return np.maximum(rise - SPOT_SHARE * rise.max(), 0)
 
 
 def _activation_centre(logits: Array) -> tuple[float, float]:

@@ -1,1 +1,1 @@
-"""The parts of training. They need torch, and a running station never imports them."""
+"""The parts of training. A running station never imports them."""

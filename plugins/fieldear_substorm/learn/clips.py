@@ -7,20 +7,13 @@ import numpy as np
 
 from fieldear import Array
 from fieldear_substorm.features import CONTEXT, Kind, Unit, units_of
+from fieldear_substorm.onset_list import Onset
 from fieldear_substorm.simulate import simulate_clip
 
 MAX_UNITS = 48
 """Longer runs are cut, with an overlap, so that a batch holds several scenes."""
 UNSEEN_UNITS = 8
 """For this long after an onset outside the view, its bulge may come in: neither right nor wrong."""
-
-
-@dataclass(frozen=True)
-class Onset:
-    time: float
-    place: tuple[float, float] | None = None
-    """Magnetic latitude in degrees, and local time in hours."""
-    seen: bool = True
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,8 +25,9 @@ class Network(nn.Module):
     that then grew, and pools last.
     """
 
-    def __init__(self, method: Method, streams: Streams = "both") -> None:
+    def __init__(self, method: Method, streams: Streams = "both", seed: int = 0) -> None:
         super().__init__()
+        torch.manual_seed(seed)
         self.method, self.streams = method, streams
         self.planes = PAPER_PLANES if method == "paper" else IMAGE_PLANES
         self.image = _stream(self.planes, 16, IMAGE_CHANNELS)

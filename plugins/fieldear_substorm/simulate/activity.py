@@ -49,7 +49,7 @@ def approach(age_s: float, time_constant_s: float) -> float:
 
 
 def substorm(rng: Generator, time: float) -> list[Brightening]:
-    """An onset, and the intensifications of its expansion and recovery."""
+    """An onset, then the lesser brightenings that go with it."""
     reach_h, westward = log_uniform(rng, 2, 9), rng.uniform(0.25, 0.95)
     poleward_deg = rng.uniform(3.5, 11)
     onset = Brightening(
@@ -57,7 +57,7 @@ def substorm(rng: Generator, time: float) -> list[Brightening]:
         time,
         mlt_h=_place_h(rng),
         off_centre_deg=rng.normal(-0.3, 0.6),
-        strength=log_uniform(rng, 2, 12),
+        strength=log_uniform(rng, 1.5, 12),
         rise_s=log_uniform(rng, 30, 330),
         hold_s=rng.uniform(600, 2_400),
         fade_s=rng.uniform(600, 2_400),
@@ -71,7 +71,10 @@ def substorm(rng: Generator, time: float) -> list[Brightening]:
         poleward_s=poleward_deg * log_uniform(rng, 40, 150),
         surge=sometimes(rng, 0.5, 0.3, 0.95),
     )
-    return [onset, *(_intensification(rng, onset) for _ in range(rng.poisson(1.5)))]
+    company = [_intensification(rng, onset) for _ in range(rng.poisson(1.5))]
+    if rng.random() < 0.4:
+        company.append(_first_glow(rng, onset))
+    return [onset, *company]
 
 
 def pseudo_breakup(rng: Generator, time: float, before: Brightening | None = None) -> Brightening:
@@ -84,7 +87,7 @@ def pseudo_breakup(rng: Generator, time: float, before: Brightening | None = Non
         time,
         mlt_h=before.mlt_h + rng.normal(0, 0.7) if before else _place_h(rng),
         off_centre_deg=rng.normal(-0.3, 0.6),
-        strength=log_uniform(rng, 1.5, 8),
+        strength=log_uniform(rng, 1.2, 8),
         rise_s=min(life_s / 3, log_uniform(rng, 30, 330)),
         hold_s=life_s * rng.uniform(0.3, 0.6),
         fade_s=life_s * 0.3,
@@ -107,6 +110,17 @@ def boundary_brightening(rng: Generator, time: float) -> Brightening:
         off_centre_deg=rng.uniform(2, 7),
         strength=log_uniform(rng, 0.5, 3),
         poleward_deg=-sometimes(rng, 0.6, 1, 5),
+    )
+
+
+def _first_glow(rng: Generator, onset: Brightening) -> Brightening:
+    """The arc often brightens a little in the minutes before it breaks up."""
+    lead_s = rng.uniform(90, 360)
+    return replace(
+        pseudo_breakup(rng, onset.time - lead_s, onset),
+        kind="intensification",
+        strength=onset.strength * rng.uniform(0.1, 0.35),
+        hold_s=lead_s,
     )
 
 

@@ -43,6 +43,8 @@ class AllSky:
         self._overhead = self._texture_lookup(self._north_km / 250, self._east_km / 400)
         self._folds = Texture(rng, TEXTURE_SHAPE, (rng.uniform(1, 2.5), rng.uniform(2, 6)), 70)
         self._ripples = Texture(rng, TEXTURE_SHAPE, (6, 5), log_uniform(rng, 200, 1_500))
+        self._vigour = rng.uniform(0.5, 1)
+        """The camera may stand under the bulge's flank, where it opens less."""
         self._restlessness = rng.uniform(0.05, 0.5)
         count = rng.integers(1, 4) if events or rng.random() < 0.5 else 0
         self._arcs = [self._arc(main=index == 0) for index in range(count)]
@@ -61,14 +63,16 @@ class AllSky:
         self._airglow = log_uniform(rng, 0.05, 2) * (1 + rng.uniform(-0.5, 1) * zenith / 2)
         self._noise, self._offset = log_uniform(rng, 0.01, 0.2), sometimes(rng, 0.5, 0, 6)
         self._exposure = rng.choice(["fixed", "mean", "stretch"], p=[0.5, 0.25, 0.25])
-        self._white, self._gamma = log_uniform(rng, 4, 60), 1 - sometimes(rng, 0.5, 0.2, 0.65)
+        self._white, self._gamma = log_uniform(rng, 0.5, 40), 1 - sometimes(rng, 0.5, 0.2, 0.65)
+        self._headroom, self._brightest = rng.uniform(1.5, 4), int(SIDE**2 * rng.uniform(0.9, 0.99))
         self._flicker, self._flashes = sometimes(rng, 0.3, 0, 0.15), sometimes(rng, 0.3, 0, 0.12)
 
     def place(self, event: Brightening) -> tuple[float, float] | None:
         return None
 
     def sees(self, event: Brightening) -> bool:
-        return True
+        """Not through thick cloud, nor if it runs away over the poleward horizon."""
+        return self._cloud_cover < -0.9 and self._arc_km(self._arcs[0], event.time) < 200
 
     def frame(self, time: float) -> Block:
         rng = self._rng
@@ -107,7 +111,12 @@ class AllSky:
             from_km += off_km + event.off_centre_deg * KM_PER_DEG / 2
         # From the ground, the arc is seen to brighten for a while before it breaks up.
         opened = approach(age_s - min(event.rise_s / 2, 120), event.poleward_s)
-        reach_km = event.poleward_deg * KM_PER_DEG * opened * (1 if event.kind == "onset" else 0.4)
+        reach_km = (
+            event.poleward_deg
+            * KM_PER_DEG
+            * opened
+            * (self._vigour if event.kind == "onset" else 0.4)
+        )
         spread_h = (event.west_h + event.east_h) / 2 * approach(age_s, event.spread_s)
         along = gaussian((self._east_km - east_km) / (KM_PER_H * (event.half_length_h + spread_h)))
         offset_km = north_km - from_km + 0.12 * reach_km * folds
@@ -142,10 +151,10 @@ class AllSky:
         """From 0 to 1, saturated."""
         black, white = 0.0, self._white + self._offset + self._airglow.mean()
         if self._exposure == "mean":
-            white = 3 * light.mean()
+            white = self._headroom * light.mean()
         elif self._exposure == "stretch":
-            black, high = np.sort(light, axis=None)[[light.size // 4, light.size * 98 // 100]]
-            white = black + (high - black) * (1 + self._white / 60) + 1e-6
+            black, high = np.sort(light, axis=None)[[light.size // 8, self._brightest]]
+            white = black + (high - black) * self._headroom / 2 + 1e-6
         return np.clip((light - black) / (white - black), 0, 1) ** self._gamma
 
     def _arc(self, main: bool) -> _Arc:
@@ -153,7 +162,7 @@ class AllSky:
         width_km = log_uniform(rng, 6, 40 if main else 150)
         strength = 1 if main else log_uniform(rng, 0.2, 1.5)
         return _Arc(
-            rng.normal(-40, 130 if main else 250), rng.normal(-0.03, 0.05), width_km, strength
+            rng.normal(-70, 130 if main else 250), rng.normal(-0.03, 0.05), width_km, strength
         )
 
     def _arc_km(self, arc: _Arc, time: float) -> float:

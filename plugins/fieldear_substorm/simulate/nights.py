@@ -71,7 +71,7 @@ def simulate_clip(seed: int, index: int, kind: Kind) -> Night:
     if rng.random() < 0.35:
         # An earlier substorm, still expanding or long in recovery.
         ago_s = (
-            rng.uniform(3_300, 7_000) - events[0].time if events else log_uniform(rng, 200, 3_000)
+            rng.uniform(3_000, 7_500) - events[0].time if events else log_uniform(rng, 200, 3_000)
         )
         events += substorm(rng, -ago_s)
     if events or rng.random() < 0.55:

@@ -21,14 +21,14 @@ class Oval:
         self._events, self._smear_s = events, smear_s
         from_midnight = 1 - np.cos((MLT - rng.normal(24.3, 0.8)) * np.pi / 12)
         lowest_deg = float(np.clip(rng.normal(*ONSET_MLAT_DEG), 57, 73))
-        self._centre_deg = lowest_deg + rng.uniform(2, 7) * from_midnight
+        self._centre_deg = lowest_deg + rng.uniform(2, 9) * from_midnight
         self._growth = [
             (each.time, rng.uniform(1_800, 3_600), rng.uniform(0, 2.5), sometimes(rng, 0.5, 0, 0.2))
             for each in events
             if each.kind == "onset"
         ]
         """Each onset's time, and its growth phase's length, and the drift and glow that follow."""
-        self._width_deg = log_uniform(rng, 0.8, 2.8)
+        self._width_deg = log_uniform(rng, 0.5, 2.8)
         self._along = np.exp(rng.uniform(0, 0.7) * np.cos((MLT - rng.normal(24, 3)) * np.pi / 8))
         self._along /= self._along[np.searchsorted(MLT, 23)]
         self._second_arc = sometimes(rng, 0.35, 0.2, 1), rng.uniform(3.5, 8)
@@ -37,10 +37,12 @@ class Oval:
             log_uniform(rng, 2_400, 12_000),
             rng.uniform(0, 7),
         )
-        self._patchiness, self._bulge_patchiness = rng.uniform(0.05, 0.5), rng.uniform(0.1, 0.5)
-        grain = rng.uniform(2, 6), rng.uniform(2, 9)
+        self._patchiness, self._bulge_patchiness = rng.uniform(0.05, 0.5), rng.uniform(0.1, 0.6)
+        grain = rng.uniform(2, 6), log_uniform(rng, 1.5, 9)
         self._patches = Texture(rng, SHAPE, grain, log_uniform(rng, 300, 2_400) + 8 * smear_s)
-        self._bulge_patches = Texture(rng, SHAPE, (3, 3), log_uniform(rng, 120, 600) + 8 * smear_s)
+        self._bulge_patches = Texture(
+            rng, SHAPE, (rng.uniform(1.5, 3),) * 2, log_uniform(rng, 120, 600) + 8 * smear_s
+        )
 
     def place(self, event: Brightening) -> tuple[float, float]:
         """Where it begins: degrees, and hours from 18 to 30."""

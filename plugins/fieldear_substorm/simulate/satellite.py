@@ -9,7 +9,7 @@ from fieldear import Array, Block
 from fieldear_substorm.grid import blur
 from fieldear_substorm.simulate import oval
 from fieldear_substorm.simulate.activity import Brightening
-from fieldear_substorm.simulate.chance import Lookup, log_uniform, sometimes
+from fieldear_substorm.simulate.chance import Lookup, Texture, log_uniform, sometimes
 
 FIELD_DEG = 76.0
 VIEW_MARGIN_DEG = 3.0
@@ -22,7 +22,7 @@ class Satellite:
         flaw = 0 if ideal else 1
         product = rng.random() < 0.25 * flaw
         """Not camera frames, but a coarse map that was derived from them."""
-        self._oval = oval.Oval(rng, events, sometimes(rng, 0.6 * product, 30, 150))
+        self._oval = oval.Oval(rng, events, sometimes(rng, 0.7 * product, 40, 180))
         pixel_deg = rng.uniform(1.6, 2.3) if product else rng.uniform(0.9, 1.5)
         side = round(FIELD_DEG / pixel_deg)
         steps = (np.arange(side) - side / 2) * pixel_deg
@@ -50,7 +50,10 @@ class Satellite:
         self._flicker = sometimes(rng, 0.4 * flaw, 0, 0.12)
         self._jitter_deg = sometimes(rng, 0.3 * flaw, 0, 0.45)
         self._mishaps = sometimes(rng, 0.4 * flaw, 0, 0.1)
-        self._clipped = product and rng.random() < 0.7
+        self._cut = sometimes(rng, 0.4 * product, 0.01, 1.2)
+        """What is fainter is set to zero, which leaves specks of a quiet oval."""
+        self._uneven = np.exp(rng.uniform(0, 0.25) * Texture(rng, (side, side), (12, 12), 1).at(0))
+        """Vignetting, and the brighter limb."""
         self._gain = 1_000 if ideal else 10 ** rng.uniform(-3, 4)
 
     def place(self, event: Brightening) -> tuple[float, float] | None:
@@ -61,17 +64,20 @@ class Satellite:
         mlat, mlt = self._oval.place(event)
         place = (90 - mlat) * np.exp(1j * np.radians(15 * mlt))
         inside = abs(place - self._view(event.time)) < self._view_deg - VIEW_MARGIN_DEG
+        inside &= event.strength**self._response > 1.5 * self._cut
         return bool(inside and abs(self._places - place).min() < 2)
 
     def frame(self, time: float) -> Block:
         rng = self._rng
-        mishap = rng.integers(1, 5) if rng.random() < self._mishaps else 0
+        mishap = rng.integers(1, 6) if rng.random() < self._mishaps else 0
         error_deg = rng.uniform(2, 12) if mishap == 1 else self._jitter_deg
         error = complex(*rng.normal(0, error_deg, 2))
         lookup = _lookup(self._places + error) if error else self._lookup
         aurora = lookup(self._down @ self._oval.at(time) @ self._across) ** self._response
         light = self._aurora * aurora + self._glow(self._places + error, time) + self._floor
-        light *= np.exp(rng.normal(0, 0.7 if mishap == 2 else self._flicker))
+        if mishap == 5:  # The camera looks elsewhere, and its coordinates don't say so.
+            light = rng.uniform(0, 5) * (abs(self._places - complex(*rng.normal(0, 25, 2))) < 25)
+        light *= self._uneven * np.exp(rng.normal(0, 0.7 if mishap == 2 else self._flicker))
         light += self._noise * np.sqrt(light + 0.2) * rng.standard_normal(light.shape, np.float32)
         if mishap == 3:  # Particles strike the detector.
             light.flat[rng.integers(light.size, size=rng.integers(1, 60))] += rng.uniform(3, 30)
@@ -79,7 +85,7 @@ class Satellite:
         if mishap == 4:
             view, view_deg = complex(*rng.normal(0, 25, 2)), rng.uniform(15, 35)
         light[abs(self._places - view) > view_deg] = np.nan
-        pixels = self._gain * (np.maximum(light, 0) if self._clipped else light)
+        pixels = self._gain * (np.maximum(light - self._cut, 0) if self._cut else light)
         meta = {"mlat": self._hemisphere * self._mlat, "mlt": self._mlt}
         return Block.image(pixels, time, meta=meta)
 

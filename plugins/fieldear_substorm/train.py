@@ -1,0 +1,204 @@
+"""Training: on a user's sequences, by the paper's protocol, and of the shipped models."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fieldear import Detector, Event, FieldearError, Recording, find_events
+from fieldear.training import BACKGROUND, Example, Job, Table, Trainer
+from fieldear_substorm.detector import ONSET, SHIPPED, Method, SubstormDetector
+from fieldear_substorm.features import CONTEXT, Kind, units_of
+from fieldear_substorm.learn.clips import Clip, labelled_clips, simulated_clips
+from fieldear_substorm.onset_list import Onset, Stretch, day_of, find_onset_list, stretches
+from fieldear_substorm.scoring import Scorer
+
+if TYPE_CHECKING:
+    from fieldear_substorm.learn.network import Streams
+
+ONSET_LABELS = {ONSET, "onsets", "substorm", "substorms", "breakup", "breakups"}
+SIMULATED = "the simulator of fieldear_substorm"
+ABLATIONS: dict["Streams", str] = {
+    "both": "Both streams",
+    "image": "Image stream only",
+    "flow": "Flow stream only",
+}
+HELD_OUT_DAYS = 5
+
+
+class SubstormTrainer(Trainer):
+    """It imports torch only to teach, so that `evaluate` works without it."""
+
+    needs_torch = True
+
+    rebuild_clips, rebuild_epochs, rebuild_rate = 5_000, 4, 3e-3
+    fit_simulated_clips, fit_epochs, fit_rate = 400, 3, 1e-3
+    protocol_clips_seen = 8_000
+    """The protocol repeats a small data set until it has seen this many clips."""
+
+    def __init__(self, detector: type[Detector], job: Job) -> None:
+        super().__init__(detector, job)
+        self._events: dict[tuple[int, str | None], tuple[Recording, list[Event]]] = {}
+
+    def expected(self, label: str) -> str:
+        return ONSET if label in ONSET_LABELS else BACKGROUND
+
+    def recognise(self, path: Path) -> list[Example] | None:
+        onset_list = find_onset_list(path)
+        return stretches(onset_list) if onset_list else None
+
+    def predict(self, example: Example, model: Path | None) -> list[str]:
+        if not isinstance(example, Stretch):
+            return super().predict(example, model)
+        return [event.label for event in self._found_in(example, self._in_use(model))]
+
+    def fit(self, examples: Sequence[Example], out: Path) -> None:
+        """Goes on from the model in use, with simulated clips among the user's, lest it forget."""
+        from fieldear_substorm.learn.export import load_networks, save_networks
+        from fieldear_substorm.learn.teach import teach
+
+        detector = self._in_use()
+        networks = load_networks(detector.model_path, detector.model)
+        by_kind = self._clips(examples, detector)
+        for kind, own in by_kind.items():
+            repeats = max(1, self.fit_simulated_clips // 3 // len(own))
+            clips = own * repeats + self._simulated(kind, self.fit_simulated_clips)
+            teach(networks[kind], clips, self.fit_epochs, self.fit_rate, self.job)
+        count = len({tuple(example.recording.paths) for example in examples})
+        save_networks(networks, [*detector.model.card.trained_on, f"{count} own sequences"], out)
+
+    def rebuild(self, data: Path | None, out: Path, streams: "Streams" = "both") -> None:
+        """No recording is used."""
+        method = self.detector.Settings.parse(self.job.settings).method or "local"
+        kinds: list[Kind] = ["oval", "sky"] if (method, streams) == ("local", "both") else ["oval"]
+        sets = (self._simulated(kind, self.rebuild_clips) for kind in kinds)
+        self._from_scratch(method, streams, sets, self.rebuild_epochs, SIMULATED, out)
+
+    def paper_protocol(self, examples: Sequence[Example]) -> list[Table]:
+        """The paper's network and each of its streams alone, on the user's sequences only."""
+        listed = [example for example in examples if isinstance(example, Stretch)]
+        if not listed:
+            raise FieldearError("the paper's protocol needs sequences beside an onsets.csv")
+        held_out = self._held_out_days({day_of(example.sequence) for example in listed})
+        test = [example for example in listed if day_of(example.sequence) in held_out]
+        train = [example for example in listed if day_of(example.sequence) not in held_out]
+        if not all(any(each.label == ONSET for each in side) for side in (train, test)):
+            raise FieldearError(
+                "too few days with onsets: the paper's protocol holds out five days of each month "
+                "(a third of a short one), and needs onsets on both sides"
+            )
+        paper = SubstormDetector(SubstormDetector.Settings(model=SHIPPED["paper"]))
+        clips = self._clips(train, paper)["oval"]
+        epochs = max(self.rebuild_epochs, self.protocol_clips_seen // len(clips))
+        rows, found = [], {}
+        with tempfile.TemporaryDirectory() as folder:
+            for streams, title in ABLATIONS.items():
+                model = Path(folder, f"{streams}.onnx")
+                self._from_scratch("paper", streams, [clips], epochs, "own sequences", model)
+                detector = self._in_use(model, method="paper")
+                found[streams] = {each: self._found_in(each, detector) for each in test}
+                rows.append([title, *_tally(found[streams])])
+        columns = ["Network", "Listed", "Found", "Extra", "Precision", "Recall", "F1"]
+        return [
+            Table(f"Onsets on {len(held_out)} held-out days", columns, rows),
+            _places([event for events in found["both"].values() for event in events]),
+        ]
+
+    def _in_use(self, model: Path | None = None, **changes: str) -> SubstormDetector:
+        chosen = {**self.job.settings, **({"model": model} if model else {}), **changes}
+        return SubstormDetector(SubstormDetector.Settings.parse(chosen))
+
+    def _found_in(self, stretch: Stretch, detector: SubstormDetector) -> list[Event]:
+        """A sequence is run whole, and once, however many stretches it has."""
+        key = id(stretch.sequence), detector.model_id
+        if key not in self._events:
+            fresh = SubstormDetector(detector.settings)
+            self._events[key] = stretch.sequence, find_events(fresh, stretch.sequence.blocks())
+        return [each for each in self._events[key][1] if stretch.start <= each.start < stretch.end]
+
+    def _clips(
+        self, examples: Sequence[Example], detector: SubstormDetector
+    ) -> dict[Kind, list[Clip]]:
+        whole = {
+            id(each.sequence if isinstance(each, Stretch) else each): each for each in examples
+        }
+        by_kind: dict[Kind, list[Clip]] = defaultdict(list)
+        for example in self.job.track(list(whole.values()), "Reading the sequences"):
+            if isinstance(example, Stretch):
+                recording, onsets = example.sequence, example.onsets
+            else:
+                recording = example.recording
+                is_onset = self.expected(example.label) == ONSET
+                onsets = _likeliest_onsets(recording, detector) if is_onset else []
+            for clip in labelled_clips(units_of(recording.blocks()), onsets):
+                Scorer(detector.model).refuse_unknown(clip.kind)
+                by_kind[clip.kind].append(clip)
+        if not by_kind:
+            raise FieldearError(
+                f"no sequence is long enough to learn from: it takes {CONTEXT + 2} frames that "
+                "are 100 s or more apart"
+            )
+        return by_kind
+
+    def _simulated(self, kind: Kind, count: int) -> list[Clip]:
+        indices = self.job.track(range(count), f"Simulating {kind} clips")
+        return simulated_clips(self.job.seed, indices, kind)
+
+    def _from_scratch(
+        self,
+        method: Method,
+        streams: "Streams",
+        sets: Iterable[list[Clip]],
+        epochs: int,
+        source: str,
+        out: Path,
+    ) -> None:
+        """A network for each set of clips."""
+        from fieldear_substorm.learn.export import save_networks
+        from fieldear_substorm.learn.network import Network
+        from fieldear_substorm.learn.teach import teach
+
+        networks = {}
+        for clips in sets:
+            network = networks[clips[0].kind] = Network(method, streams, self.job.seed)
+            teach(network, clips, epochs, self.rebuild_rate, self.job)
+        save_networks(networks, [source], out)
+
+    def _held_out_days(self, days: set[str]) -> set[str]:
+        rng, months = np.random.default_rng(self.job.seed), defaultdict(list)
+        for day in sorted(days):
+            months[day[:7]].append(day)
+        return {
+            str(day)
+            for month in months.values()
+            for day in rng.permutation(month)[: min(HELD_OUT_DAYS, round(len(month) / 3))]
+        }
+
+
+def _likeliest_onsets(recording: Recording, detector: SubstormDetector) -> list[Onset]:
+    """For a clip that is labelled `onset` without a time: those found, or else the best frame."""
+    if events := find_events(SubstormDetector(detector.settings), recording.blocks()):
+        return [Onset(event.start) for event in events]
+    scored = filter(None, map(Scorer(detector.model).feed, units_of(recording.blocks())))
+    best = max(scored, key=lambda each: each.score, default=None)
+    return [Onset(best.unit.picture.time)] if best else []
+
+
+def _tally(found: dict[Stretch, list[Event]]) -> list[str | float]:
+    listed = [events for stretch, events in found.items() if stretch.label == ONSET]
+    hits, alerts = sum(map(bool, listed)), sum(map(len, found.values()))
+    f1 = 2 * hits / (alerts + len(listed))
+    return [len(listed), hits, alerts - hits, hits / max(1, alerts), hits / len(listed), f1]
+
+
+def _places(events: Sequence[Event]) -> Table:
+    hours, degrees = range(18, 31, 2), [50, 60, 65, 70, 75, 90]
+    mlat = [event.details["mlat_deg"] for event in events]
+    mlt = [(event.details["mlt_h"] - 12) % 24 + 12 for event in events]
+    counts = np.histogram2d(mlat, mlt, [degrees, list(hours)])[0].astype(int).tolist()
+    columns = ["MLAT", *(f"{hour % 24:02}-{(hour + 2) % 24:02} MLT" for hour in hours[:-1])]
+    rows = [[f"{degrees[n]}-{degrees[n + 1]}", *row] for n, row in enumerate(counts)]
+    return Table("Where the onsets were found", columns, rows)

@@ -1,0 +1,117 @@
+"""The figure: a keogram, the score, and each onset's frame with its place."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from fieldear import Array, Block, Event, Heatmap, Panel, Span, Trace
+from fieldear_substorm.dayglow import remove_dayglow
+from fieldear_substorm.features import Kind, UnitMaker, picture_of
+from fieldear_substorm.grid import MLAT_RANGE_DEG, MLT_RANGE_H, cell_centres
+from fieldear_substorm.scoring import Scorer
+
+MAX_COLUMNS = 1_200
+MAX_ONSET_FRAMES = 4
+KEOGRAM_MLT_H = (20, 27)
+SKY_MERIDIAN = slice(14, 18)
+
+
+def panels(
+    blocks: Iterable[Block], events: Sequence[Event], scorer: Scorer, threshold: float
+) -> list[Panel]:
+    surest = sorted(events, key=lambda event: -event.confidence)[:MAX_ONSET_FRAMES]
+    shown = sorted(surest, key=lambda event: event.start)
+    nearest: list[Block] = []
+    keogram, scores, maker = _Timeline(), _Timeline(), UnitMaker()
+    start = end = 0.0
+    kind: Kind | None = None
+    for count, block in enumerate(blocks):
+        if not count:
+            start, end, nearest = block.start, block.start, [block] * len(shown)
+        end = max(end, block.start)
+        nearest = [
+            min(held, block, key=lambda frame: abs(frame.start - event.start))
+            for held, event in zip(nearest, shown, strict=True)
+        ]
+        maker = UnitMaker() if block.gap else maker
+        if (unit := maker.feed(block)) is None or unit.picture.kind != (kind or unit.picture.kind):
+            continue
+        kind = unit.picture.kind
+        for time, picture in [*unit.between, (unit.picture.time, unit.picture.coarse)]:
+            keogram.add(time - start, _meridian(picture, kind))
+        if scored := scorer.feed(unit):
+            scores.add(scored.unit.picture.time - start, np.array([scored.score]))
+
+    x_range = (0.0, max(end - start, 1.0))
+    spans = [Span(event.start - start, event.end - start, event.label) for event in events]
+    y_range, y_label = (
+        ((-1.0, 1.0), "Across the sky") if kind == "sky" else (MLAT_RANGE_DEG, "MLAT (deg)")
+    )
+    heatmap = Heatmap(keogram.evenly(x_range[1]), x_range, y_range, "Brightness") if kind else None
+    times, values = scores.sorted()
+    traces = [
+        Trace(times, values.ravel(), "Score"),
+        Trace(x_range, [threshold] * 2, "Threshold", "dashed"),
+    ]
+    return [
+        Panel("Keogram", "Time (s)", y_label, heatmap, spans=spans, x_range=x_range),
+        Panel("Onset score", "Time (s)", "Score", None, traces, spans, x_range, (0, 1.05)),
+        *(_onset_frame(*each, start) for each in zip(nearest, shown, strict=True)),
+    ]
+
+
+def _meridian(picture: Array, kind: Kind) -> Array:
+    """The brightest cell at each latitude about midnight, or along the sky's middle."""
+    if kind == "sky":
+        return np.fmax.reduce(picture[::-1, SKY_MERIDIAN], axis=1)
+    columns = slice(*np.searchsorted(cell_centres(picture.shape)[1], KEOGRAM_MLT_H))
+    return np.fmax.reduce(picture[:, columns], axis=1)
+
+
+def _onset_frame(frame: Block, event: Event, start: float) -> Panel:
+    title = f"Onset at {event.start - start:.0f} s"
+    picture = picture_of(frame)
+    if picture is None or picture.kind == "sky":
+        height, width = frame.samples.shape
+        stride = max(1, max(height, width) // 256)
+        heatmap = Heatmap(frame.samples[::-stride, ::stride], (0, width), (0, height), frame.unit)
+        return Panel(title, heatmap=heatmap, shape="square")
+    hours = MLT_RANGE_H[0] - 24, MLT_RANGE_H[1] - 24
+    heatmap = Heatmap(remove_dayglow(picture.fine), hours, MLAT_RANGE_DEG, frame.unit)
+    traces = []
+    if "mlt_h" in event.details:
+        mlt_h, mlat_deg = event.details["mlt_h"], event.details["mlat_deg"]
+        label = f"{mlt_h:.1f} MLT, {mlat_deg:.1f} deg"
+        traces.append(Trace([(mlt_h + 12) % 24 - 12], [mlat_deg], label, "points"))
+    return Panel(title, "MLT from midnight (h)", "MLAT (deg)", heatmap, traces, shape="square")
+
+
+class _Timeline:
+    """Vectors by time. When there are too many, neighbours give way to their maximum."""
+
+    def __init__(self) -> None:
+        self._width_s = 1.0
+        self._bins: dict[float, tuple[float, Array]] = {}
+
+    def add(self, time_s: float, values: Array) -> None:
+        self._put(time_s, values)
+        while len(self._bins) > MAX_COLUMNS:
+            held, self._bins, self._width_s = self._bins, {}, self._width_s * 2
+            for entry in held.values():
+                self._put(*entry)
+
+    def sorted(self) -> tuple[Array, Array]:
+        entries = [self._bins[key] for key in sorted(self._bins)]
+        return np.array([time for time, _ in entries]), np.array([values for _, values in entries])
+
+    def evenly(self, length_s: float) -> Array:
+        """(values, columns) from 0 to `length_s`, blank where frames are missing."""
+        times, values = self.sorted()
+        columns = np.linspace(0, length_s, min(MAX_COLUMNS, 8 * len(times)))
+        nearest = np.searchsorted((times[1:] + times[:-1]) / 2, columns)
+        reach_s = 0.75 * np.median(np.diff(times)) if len(times) > 1 else length_s
+        return np.where(abs(times[nearest] - columns) <= reach_s, values[nearest].T, np.nan)
+
+    def _put(self, time_s: float, values: Array) -> None:
+        time_s, held = self._bins.get(key := time_s // self._width_s, (time_s, values))
+        self._bins[key] = time_s, np.fmax(held, values)
