@@ -2,6 +2,7 @@
 
 from fieldear import _environment  # noqa: F401  (must run before numpy and onnxruntime load)
 from fieldear.api.blocks import FULL_SCALE, Array, Block, Window
+from fieldear.api.correlator import Correlator, Finding, Sighting
 from fieldear.api.detector import Detection, Detector
 from fieldear.api.errors import FieldearError, RecordingError, SourceError
 from fieldear.api.event import Event
@@ -20,11 +21,13 @@ __all__ = [
     "Array",
     "Block",
     "ConfigPath",
+    "Correlator",
     "Detection",
     "Detector",
     "Event",
     "FieldearError",
     "FileGroup",
+    "Finding",
     "Heatmap",
     "Notifier",
     "Panel",
@@ -32,6 +35,7 @@ __all__ = [
     "Recording",
     "RecordingError",
     "Settings",
+    "Sighting",
     "Source",
     "SourceContext",
     "SourceError",

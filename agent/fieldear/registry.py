@@ -18,7 +18,7 @@ from fieldear.api.detector import Detector
 from fieldear.api.errors import FieldearError, explain
 from fieldear.api.settings import suggest
 
-Kind = Literal["detector", "source", "reader", "notifier", "command"]
+Kind = Literal["detector", "source", "reader", "notifier", "correlator", "command"]
 KINDS: tuple[Kind, ...] = typing.get_args(Kind)
 
 

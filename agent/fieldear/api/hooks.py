@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import pluggy
 
+from fieldear.api.correlator import Correlator
 from fieldear.api.detector import Detector
 from fieldear.api.notifier import Notifier
 from fieldear.api.reader import Reader
@@ -32,6 +33,11 @@ def fieldear_readers() -> list[type[Reader]]:
 
 @hookspec
 def fieldear_notifiers() -> list[type[Notifier]]:
+    raise NotImplementedError
+
+
+@hookspec
+def fieldear_correlators() -> list[type[Correlator]]:
     raise NotImplementedError
 
 
