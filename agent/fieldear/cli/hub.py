@@ -1,0 +1,98 @@
+"""`fieldear hub`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fieldear.api.errors import FieldearError
+from fieldear.cli.options import AsJson, parse_time
+from fieldear.cli.output import brief, print_json, print_table, printable
+from fieldear.hub.config import DEFAULT_PATH, load_hub_config
+from fieldear.hub.database import connect_to_read
+
+hub = typer.Typer(rich_markup_mode=None)
+
+HubFile = Annotated[
+    Path,
+    typer.Option("--config", "-c", envvar="FIELDEAR_HUB_CONFIG", help="The hub's TOML file."),
+]
+STATION_COLUMNS = ("station", "state", "last_heard", "missing", "lost")
+
+
+@hub.callback(invoke_without_command=True)
+def run(context: typer.Context, config: HubFile = DEFAULT_PATH) -> None:
+    """Collect the events of every station on a broker, and correlate them."""
+    from fieldear.hub.daemon import run_hub
+
+    if command := context.invoked_subcommand:
+        context.default_map = {command: {"config": config}}  # It may stand on either side.
+    else:
+        run_hub(config)
+
+
+@hub.command()
+def status(config: HubFile = DEFAULT_PATH, as_json: AsJson = False) -> None:
+    """Show the health of the hub and its stations. Exits with 1 if any is unwell."""
+    from fieldear.hub.report import fleet_report, read_health
+
+    settings = load_hub_config(config)
+    health = read_health(settings) | {"stations": []}
+    try:
+        with connect_to_read(settings) as db:
+            health["stations"] = fleet_report(db, settings)
+    except FieldearError as error:
+        health |= {"ok": False, "problems": [*health["problems"], str(error)]}
+    stations = health["stations"]
+    if as_json:
+        print_json(health)
+    else:
+        print(f"{health['station']} is {'well' if health['ok'] else 'UNWELL'}")
+        for problem in health["problems"]:
+            print(f"  ! {printable(problem)}")
+        if health["running"]:
+            print(f"  {health['messages']} messages taken; skipped: {brief(health['skipped'])}")
+        rows = [
+            [
+                *("-" if s[key] is None else s[key] for key in STATION_COLUMNS),
+                "; ".join(s["problems"]),
+            ]
+            for s in stations
+        ]
+        if rows:
+            print()
+            print_table([*STATION_COLUMNS, "problems"], rows)
+    ailing = any(each["state"] in ("silent", "offline", "unwell") for each in stations)
+    raise typer.Exit(int(ailing or not health["ok"]))
+
+
+@hub.command()
+def export(
+    config: HubFile = DEFAULT_PATH,
+    as_json: Annotated[bool, typer.Option("--json", help="An event a line, not GeoJSON.")] = False,
+    station: Annotated[str | None, typer.Option(help="Only this station's, or the hub's.")] = None,
+    plugin: Annotated[
+        str | None, typer.Option(help="Only this detector's or correlator's.")
+    ] = None,
+    since: Annotated[str | None, typer.Option(help="A date, a time, or an age: 12h.")] = None,
+    until: Annotated[str | None, typer.Option(help="Like --since.")] = None,
+    ellipses: Annotated[bool, typer.Option("--ellipses", help="Sources as polygons.")] = False,
+    rejected: Annotated[
+        bool, typer.Option("--all", help="Also rejected, withdrawn and test events.")
+    ] = False,
+) -> None:
+    """Print the fleet's events as GeoJSON, oldest first."""
+    from fieldear.hub.export import geojson, read_events, station_positions
+    from fieldear.hub.intake import stands
+
+    settings = load_hub_config(config)
+    with connect_to_read(settings) as db:
+        events = read_events(db, parse_time(since), parse_time(until), station, plugin)
+        chosen = (event for event in events if rejected or stands(event))
+        if as_json:
+            for event in chosen:
+                print_json(event)
+        else:
+            positions = station_positions(db, settings)
+            sys.stdout.writelines(geojson(chosen, positions, ellipses=ellipses))

@@ -1,0 +1,150 @@
+"""Starts the hub's threads, reports their health, and stops them."""
+
+import contextlib
+import fcntl
+import logging
+import os
+import signal
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from fieldear.api.errors import FieldearError
+from fieldear.hub import report
+from fieldear.hub.collector import Collector
+from fieldear.hub.config import HubConfig, load_hub_config
+from fieldear.hub.correlation import Correlation, build_correlators
+from fieldear.hub.database import DatabaseError, connect
+from fieldear.hub.intake import REASONS
+from fieldear.hub.voice import Voice
+from fieldear.messages import SCHEMA, iso
+from fieldear.mqtt.client import make_client
+from fieldear.registry import Registry, all_origins
+from fieldear.service import Service
+from fieldear.station.health import VERSION, prefixed
+from fieldear.station.systemd import Systemd
+from fieldear.store import MQTT
+
+log = logging.getLogger(__name__)
+
+TURN_S = 0.5
+HEALTH_INTERVAL_S = 60
+STOP_TIMEOUT_S = 5.0
+
+
+def run_hub(config_path: Path) -> None:
+    """Until SIGTERM or Ctrl-C. An absent broker or database is reported and waited for."""
+    config = load_hub_config(config_path)
+    make_client(config.mqtt, "")  # Refuses an unreadable password or certificate.
+    with _claimed(config.hub.data_dir):
+        with contextlib.suppress(DatabaseError), connect(config) as db:
+            db.migrate(config.hub.id)
+        hub = Hub(config, config_path.absolute().parent)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: setattr(hub, "stop_asked", True))
+        hub.run()
+
+
+class Hub:
+    def __init__(self, config: HubConfig, folder: Path) -> None:
+        self.stop_asked = False
+        self._config = config
+        self._registry = Registry.of(all_origins(config.hub.plugins_dir))
+        correlators = build_correlators(config, self._registry, folder)
+        voice = self._voice = Voice(config)
+        self._collector = Collector(config, correlators, voice)
+        self._correlations = [Correlation(*each, config, voice) for each in correlators.items()]
+        self._services: list[Service] = [self._collector, *self._correlations, voice.publisher]
+        self._page_url: str | None = None
+        self._problems: list[str] | None = None
+        self._written_at = self._sent_at = time.monotonic()
+
+    def run(self) -> None:
+        systemd = Systemd()
+        for service in self._services:
+            service.start()
+        systemd.notify("READY=1")
+        log.info("hub %s is running", self._config.hub.id)
+        try:
+            while not self.stop_asked:
+                self._report()
+                if not (self._collector.stuck or self._voice.publisher.stuck):
+                    systemd.notify("WATCHDOG=1")
+                time.sleep(TURN_S)
+        finally:
+            systemd.notify("STOPPING=1")
+            self._shut_down()
+
+    def health(self) -> report.Report:
+        storage, publisher, collector = self._voice.storage, self._voice.publisher, self._collector
+        stream, last_seq, refusal = storage.use(
+            lambda store: (store.stream, store.last_seq, store.outbox(MQTT).last_refusal())
+        )
+        problems = [
+            *(
+                line
+                for part in (collector, *self._correlations)
+                for line in prefixed(part.name, [part.problem])
+            ),
+            *prefixed("mqtt", publisher.problems()),
+            *prefixed("mqtt", [refusal and f"events were refused and stay queued: {refusal}"]),
+            *(f"{service.name} is stuck" for service in self._services if service.stuck),
+            *(f"{origin} failed to load: {why}" for origin, why in self._registry.problems.items()),
+            *storage.health()[1],
+        ]
+        return {
+            "schema": SCHEMA,
+            "station": self._config.hub.id,
+            "ok": not problems,
+            "problems": problems,
+            "running": True,
+            "time": iso(time.time()),
+            "version": VERSION,
+            "interval_s": HEALTH_INTERVAL_S,
+            "stream": stream,
+            "last_seq": last_seq,
+            "page": self._page_url,
+            "messages": collector.counts.get("messages", 0),
+            "skipped": {reason: collector.counts.get(reason, 0) for reason in REASONS},
+        }
+
+    def _report(self) -> None:
+        health, publisher, now = self.health(), self._voice.publisher, time.monotonic()
+        news, self._problems = health["problems"] != self._problems, health["problems"]
+        if news or now - self._written_at > report.WRITE_EVERY_S:
+            self._written_at = now
+            self._voice.storage.tend()
+            self._write(health)
+        if news or publisher.wants_health or now - self._sent_at > HEALTH_INTERVAL_S:
+            self._sent_at = now
+            publisher.set_health(health)
+
+    def _write(self, health: report.Report) -> None:
+        try:
+            report.write_health(self._config.hub.data_dir, health)
+        except OSError as error:
+            log.warning("cannot write the hub's health: %s", error.strerror)
+
+    def _shut_down(self) -> None:
+        farewell = self.health() | {"running": False}
+        self._voice.publisher.set_health(farewell)
+        for service in self._services:
+            service.stop()
+        for service in self._services:
+            service.join(STOP_TIMEOUT_S)
+        self._write(farewell)
+        self._voice.storage.close()
+
+
+@contextlib.contextmanager
+def _claimed(data_dir: Path) -> Iterator[None]:
+    data_dir.mkdir(mode=0o750, parents=True, exist_ok=True)
+    folder = os.open(data_dir, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise FieldearError(f"a hub or a station is already running in {data_dir}") from None
+        yield
+    finally:
+        os.close(folder)

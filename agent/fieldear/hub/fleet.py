@@ -1,0 +1,198 @@
+"""What the hub knows of its stations. Events and the record of their arrival commit together."""
+
+import json
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+from fieldear.api.correlator import Correlator
+from fieldear.hub.config import HubConfig
+from fieldear.hub.database import Database
+from fieldear.hub.holes import Chase, Span, Stream
+from fieldear.hub.intake import EventMessage, HealthMessage, Received, position_in
+from fieldear.hub.stretches import stretches_near
+
+ASKED_AT_ONCE = 5_000
+"""Messages, over the whole fleet: more would overflow the broker's queue and make new holes."""
+
+_NEWER = """
+    revision = excluded.revision, plugin = excluded.plugin, start = excluded.start,
+    message = excluded.message WHERE excluded.revision > events.revision
+"""
+
+
+@dataclass
+class Member:
+    """A row of `stations`."""
+
+    station: str
+    offline: bool = False
+    silent: bool = False
+    heard: float | None = None
+    latitude_deg: float | None = None
+    longitude_deg: float | None = None
+    """Those of its array, from its last event that gave them."""
+    interval_s: float | None = None
+    health: str | None = None
+
+
+def read_members(db: Database) -> dict[str, Member]:
+    rows = db.query(f"SELECT {', '.join(each.name for each in fields(Member))} FROM stations")
+    return {row[0]: Member(*row) for row in rows}
+
+
+def read_streams(db: Database) -> dict[tuple[str, str], Stream]:
+    rows = db.query("SELECT station, stream, last_seq, holes, given_up_to FROM streams")
+    return {
+        (station, stream): Stream(last_seq, [(a, b) for a, b in json.loads(holes)], given_up_to)
+        for station, stream, last_seq, holes, given_up_to in rows
+    }
+
+
+class Fleet:
+    """It lasts as long as its connection: after a failed commit it is ahead of the database."""
+
+    def __init__(
+        self, db: Database, config: HubConfig, correlators: Mapping[str, Correlator]
+    ) -> None:
+        self.members = read_members(db)
+        self.counts = Counter(dict(db.query("SELECT name, total FROM counts")))
+        self.heard_at: dict[str, float] = {}
+        """On the monotonic clock, and only during this connection."""
+        self.offline_at: dict[str, float] = {}
+        self._db, self._config, self._correlators = db, config, correlators
+        self._correlated = {plugin for each in correlators.values() for plugin in each.plugins}
+        self._streams = defaultdict(Stream, read_streams(db))
+        self._chases: defaultdict[str, dict[str, Chase]] = defaultdict(dict)
+        self._changed_members: set[str] = set()
+        self._changed_streams: set[tuple[str, str]] = set()
+        for key in self._streams:
+            self._chase(*key, time.monotonic())
+        for station in config.stations.keys() - self.members.keys():
+            self.changing(station)
+
+    def changing(self, station: str) -> Member:
+        """The member, which the next `save_members` will write."""
+        self._changed_members.add(station)
+        if station not in self.members:
+            self.members[station] = Member(station)
+        return self.members[station]
+
+    def store(self, batch: Sequence[Received], skipped: Iterable[str]) -> None:
+        """Once this returns, the batch can be acknowledged."""
+        events: dict[tuple[str, str], dict[str, Any]] = {}
+        now, wall = time.monotonic(), time.time()
+        for received in batch:
+            self._hear(received, now, wall)
+            if isinstance(event := received.content, EventMessage):
+                key = event.station, event.id
+                if key not in events or event.revision > events[key]["revision"]:
+                    events[key] = _row(event, received.text)
+        self.counts.update([*skipped, *["messages"] * len(batch)])
+        db, rows = self._db, [*events.values()]
+        with db.transaction():
+            db.upsert(
+                "stale", self._stale(rows), "correlator, start", "changes = stale.changes + 1"
+            )
+            db.upsert("events", rows, "station, id", _NEWER)
+            db.upsert("counts", [{"name": n, "total": t} for n, t in self.counts.items()], "name")
+            self._save_streams()
+
+    def save_members(self) -> None:
+        """Apart from `store`, to spare it: stations say all this again."""
+        if self._changed_members or self._changed_streams:
+            with self._db.transaction():
+                rows = [vars(self.members[station]) for station in self._changed_members]
+                self._db.upsert("stations", rows, "station")
+                self._save_streams()
+            self._changed_members.clear()
+
+    def requests(self) -> Iterator[tuple[str, str, Span]]:
+        """The replays that are due: the station, the stream and the messages."""
+        now, room = time.monotonic(), ASKED_AT_ONCE
+        for station, chases in self._chases.items():
+            if room <= 0 or self.members.get(station, Member(station)).offline:
+                continue
+            for name, chase in [*chases.items()]:
+                stream = self._streams[station, name]
+                given_up_to = stream.given_up_to
+                for first, last in chase.ask(now):
+                    room -= last - first + 1
+                    yield station, name, (first, last)
+                if stream.given_up_to != given_up_to:
+                    self._changed_streams.add((station, name))
+                if not stream.wanting:
+                    del chases[name]
+
+    def _hear(self, received: Received, now: float, wall: float) -> None:
+        station, content, text, retained = received
+        member = self.changing(station)
+        if content == "offline":
+            member.offline = True
+            self.offline_at.setdefault(station, now)
+        elif content == "online" or not retained:
+            member.offline = False
+            self.offline_at.pop(station, None)
+            for chase in self._chases[station].values():
+                chase.station_heard(now, connected=content == "online")
+            if not retained:
+                member.heard, self.heard_at[station] = wall, now
+        if isinstance(content, EventMessage):
+            filled = self._streams[station, content.stream].receive(content.seq)
+            if (chasing := self._chase(station, content.stream, now)) and filled:
+                chasing.progressed(now)
+            if position := position_in(content.details, "array_"):
+                member.latitude_deg, member.longitude_deg = position
+        elif isinstance(content, HealthMessage):
+            member.health, member.interval_s = text, content.interval_s
+            if content.stream:
+                self._streams[station, content.stream].expect(content.last_seq)
+                self._chase(station, content.stream, now)
+
+    def _chase(self, station: str, name: str, now: float) -> Chase | None:
+        """Note that a stream has changed, and give its chase if it needs one."""
+        self._changed_streams.add((station, name))
+        stream, chases = self._streams[station, name], self._chases[station]
+        if stream.wanting and name not in chases:
+            chases[name] = Chase(stream, self._config.hub.replay_after_s, now)
+        return chases.get(name)
+
+    def _save_streams(self) -> None:
+        rows = [
+            {"station": key[0], "stream": key[1], **vars(stream), "holes": json.dumps(stream.holes)}
+            for key in self._changed_streams
+            for stream in [self._streams[key]]
+        ]
+        self._db.upsert("streams", rows, "station, stream")
+        self._changed_streams.clear()
+
+    def _stale(self, events: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+        """The stretches around these events, and around where a revision has moved them from."""
+        moments = set()
+        for event in events:
+            if event["plugin"] in self._correlated:
+                moments.add((event["plugin"], event["start"]))
+                if event["revision"] > 1:
+                    sql = "SELECT plugin, start FROM events WHERE station = ? AND id = ?"
+                    moments.update(self._db.query(sql, event["station"], event["id"]))
+        return [
+            {"correlator": name, "start": start, "changes": 1}
+            for name, correlator in self._correlators.items()
+            for start in stretches_near(
+                (moment for plugin, moment in moments if plugin in correlator.plugins),
+                correlator.reach_s,
+            )
+        ]
+
+
+def _row(event: EventMessage, text: str) -> dict[str, Any]:
+    return {
+        "station": event.station,
+        "id": event.id,
+        "revision": event.revision,
+        "plugin": event.plugin,
+        "start": event.start,
+        "message": text,
+    }
