@@ -19,6 +19,8 @@ FEATURES: dict[str, dict[str, Any]] = {
     "array": {"version": features.VERSION},
     "paper": {"version": features.VERSION, "frame": features.FRAME, "hop": features.HOP},
 }
+READABLE_SNR = 25.0
+"""Nearer the noise, a waveform can't be read. A ground wave still shows by its speed."""
 SURE = 0.6
 SURE_ALONE = 0.85
 """One sensor has only the waveform to go by, and that is what a simulator gets least right."""
@@ -49,6 +51,8 @@ class Classifier:
         label, score = max(self.scores(evidence).items(), key=lambda each: each[1])
         if self.model.card.method == "paper":
             return label if score > 0 else UNKNOWN, float(1 / (1 + np.exp(-2 * score)))
+        if evidence.sound.snr < READABLE_SNR and label not in (EARTHQUAKE, BACKGROUND):
+            return UNKNOWN, score
         alone = evidence.slowness == features.NONE and label != BACKGROUND
         needed = SURE_ALONE if alone else SURE
         return label if score >= needed else UNKNOWN, min(score, 1.0)

@@ -169,11 +169,10 @@ class InfrasoundDetector(Detector):
             told.start, told.end, told.at = told.end, max(told.end, arrival.last.time), listener.now
             return told
         due = ended or listener.now - arrival.seen_from >= DECIDE_AFTER_S
-        if (
-            not due
-            or arrival.evidence < self.settings.threshold
-            or listener.tracker.is_shadowed(arrival)
-        ):
+        if not due or arrival.evidence < self.settings.threshold:
+            return None
+        if listener.tracker.is_shadowed(arrival):
+            arrival.evidence = 0
             return None
         arrival.settled = True
         told = self._told[arrival.number] = self._decide(arrival, listener)

@@ -9,7 +9,7 @@ from fieldear_infrasound import features
 from fieldear_infrasound.arrivals import Arrival
 from fieldear_infrasound.features import Evidence
 from fieldear_infrasound.listener import Listener
-from fieldear_infrasound.settings import RATE_HZ
+from fieldear_infrasound.settings import RATE_HZ, STEP_S
 from fieldear_infrasound.slowness import SOUND_M_S, bearing_of, errors_of, velocity_of
 
 NOISE_BEFORE_S = 40.0
@@ -26,7 +26,16 @@ FRONT_ERROR = np.radians(0.3) / SOUND_M_S
 def examine(arrival: Arrival, listener: Listener) -> tuple[Evidence, float, float]:
     """The evidence so far, and when the arrival began and was last heard."""
     first, last = arrival.sightings[0], arrival.last
-    seen_from = min(each.time - each.window_s / 2 for each in arrival.sightings)
+    # It was first seen in these windows, so it began within the shortest.
+    opening = [
+        each
+        for each in arrival.sightings
+        if each.time + each.window_s / 2 < arrival.seen_from + 1.5 * STEP_S
+    ]
+    shortest = min(opening, key=lambda each: (each.window_s, -each.coherence))
+    seen_from = shortest.time - shortest.window_s / 2
+    if shortest.coherence < CLEAR_COHERENCE:  # ...unless it swelled too faintly to be seen at once.
+        seen_from = min(each.time - each.window_s / 2 for each in arrival.sightings)
     origin = max(seen_from - NOISE_BEFORE_S, listener.heard_from)
     beam = listener.beam(arrival.slowness, origin)
     seen = (np.array([seen_from, last.time + last.window_s / 2]) - origin) * RATE_HZ

@@ -13,9 +13,11 @@ from fieldear_infrasound.slowness import SLOWEST_M_S, separation, velocity_of
 MARGIN = 0.8
 """A peak this many sigmas above the noise's usual highest is worth following."""
 COARSE = 0.4
+"""On the grid, a peak may seem this much lower than it is."""
 FOLLOWED_SHARE = 0.04
 """Of the map, what counts as one direction."""
 LEAST_SIGMAS = 3.0
+"""...and what a peak there needs at least."""
 CLEAR_MARGIN = 3.0
 """Beside a wave with this margin, another is sought, which needs as much."""
 SECOND_WAVE_SHARE = 0.35
@@ -96,24 +98,18 @@ class Scanner:
         shares = beamformer.members * (self._weights * scale) @ beamformer.pair_maps(cross)
         sigmas = shares.sum(axis=0) / 2
         top = int(sigmas.argmax())
-        if self._margin(sigmas[top], spectra) > MARGIN:
+        top_margin = self._margin(sigmas[top], spectra)
+        if top_margin > MARGIN:
             self.best = beamformer.grid[top], float(sigmas[top]) / scale
         self.clarity = self._margin((sigmas - 2 * np.minimum(shares.min(axis=0), 0)).max(), spectra)
 
         spectrum = beamformer.smoothed(np.median(spectra.power[signs != 0], axis=0)) + 1e-60
         novelty = background.novelty(sigmas)
         margin = self._margin(novelty.max(), spectra) - background.lift
-        waves = []
-        # The grid is coarse, so a peak may be a little higher than its cell.
-        if margin > MARGIN - COARSE:
-            waves = self._waves(cross, int(novelty.argmax()), spectra)
-        elif (np.log(spectrum) - background.log_spectrum).max() > np.log(LEAP):
+        if top_margin > CLEAR_MARGIN:  # Its sidelobes fill the map, so it must be taken away first.
             waves = self._waves(cross, top, spectra)
-        for slowness in followed:
-            if not any(separation(slowness, wave.slowness) < 1 for wave in waves):
-                near = np.where(separation(slowness, beamformer.grid) < 1, novelty, 0)
-                if self._margin(near.max(), spectra) > self._following_margin - COARSE:
-                    waves += self._waves(cross, int(near.argmax()), spectra)[:1]
+        else:
+            waves = self._faint_waves(cross, novelty, followed, spectra)
 
         sightings, holding = [], False
         for wave in waves:
@@ -175,6 +171,20 @@ class Scanner:
         return [
             wave for wave in waves if wave.coherence > LEAST_COHERENCE and self._is_plausible(wave)
         ]
+
+    def _faint_waves(
+        self, cross: Array, novelty: Array, followed: Sequence[Array], spectra: Spectra
+    ) -> list[PlaneWave]:
+        """The most unusual peak, and any near a direction that is being followed."""
+        waves = []
+        if self._margin(novelty.max(), spectra) > MARGIN - COARSE:
+            waves = self._waves(cross, int(novelty.argmax()), spectra)
+        for slowness in followed:
+            if not any(separation(slowness, wave.slowness) < 1 for wave in waves):
+                near = np.where(separation(slowness, self.beamformer.grid) < 1, novelty, 0)
+                if self._margin(near.max(), spectra) > self._following_margin - COARSE:
+                    waves += self._waves(cross, int(near.argmax()), spectra)[:1]
+        return waves
 
     def _is_plausible(self, wave: PlaneWave) -> bool:
         members = self.beamformer.members * (self._weights > 0)

@@ -53,5 +53,6 @@ def heard(blocks: Iterable[Block], settings: InfrasoundSettings) -> list[tuple[E
         return str(len(collected) - 1), 1
 
     events = find_events(InfrasoundDetector(settings, collect), blocks)
-    pairs = [(event, collected[int(event.label)]) for event in events]
+    # After a ground wave, the detector overrules any classifier.
+    pairs = [(event, collected[int(event.label)]) for event in events if event.label.isdigit()]
     return sorted(pairs, key=lambda pair: -pair[1].sound.snr)

@@ -1,0 +1,122 @@
+"""How well the infrasound detector finds, points and names.
+
+python benchmarks/infrasound_accuracy.py simulated
+FIELDEAR_DATA=... python benchmarks/infrasound_accuracy.py real
+"""
+
+import argparse
+import csv
+import os
+from collections import Counter
+from pathlib import Path
+
+import fieldear  # isort: skip  (it sets one thread, before numpy loads)
+import numpy as np
+
+from fieldear_infrasound.classify import UNKNOWN, Classifier
+from fieldear_infrasound.detector import InfrasoundDetector
+from fieldear_infrasound.scenes import CLASSES, Scene, heard
+from fieldear_infrasound.simulate import Site, record
+from fieldear_infrasound.slowness import turn_deg
+
+SEED = 20_000
+"""Training and development drew from other seeds."""
+PER_LABEL, PER_LABEL_ALONE, OTHERS = 100, 30, 60
+QUIET_SITES, QUIET_S = 48, 1_800
+PICK_S, PICK_DEG = 60, 5
+DEFAULTS = InfrasoundDetector.Settings.parse({})
+
+
+def simulated() -> None:
+    default, paper = Classifier("array"), Classifier("paper")
+    rng, errors = np.random.default_rng(SEED), []
+    for title, labels, elements in (
+        ("Arrays", CLASSES * PER_LABEL, None),
+        ("Arrays, sounds of no class", (UNKNOWN,) * OTHERS, None),
+        ("One sensor", CLASSES * PER_LABEL_ALONE, 1),
+    ):
+        outcomes = {
+            name: Counter[str]() for name in ("default", "paper", "paper, forced to choose")
+        }
+        for label in labels:
+            scene = Scene.random(label, rng, elements)
+            guesses = ["missed"] * len(outcomes)
+            for event, evidence in heard(scene.blocks(), DEFAULTS)[:1]:
+                margins = paper.scores(evidence)
+                guesses = [default(evidence)[0], paper(evidence)[0], max(margins, key=margins.get)]
+                if label in ("explosion", "reentry") and not elements:
+                    error_deg = turn_deg(scene.bearing_deg, event.details["back_azimuth_deg"])
+                    errors.append((abs(error_deg), event.details["back_azimuth_error_deg"]))
+            for counts, guess in zip(outcomes.values(), guesses, strict=True):
+                counts[
+                    "right"
+                    if guess == label
+                    else guess
+                    if guess in ("missed", UNKNOWN)
+                    else "wrong"
+                ] += 1
+        print(f"{title}: {len(labels)} simulated events")
+        for name, counts in outcomes.items():
+            print(f"  {name}: {counts['right'] / len(labels):.1%} right, {dict(counts)}")
+
+    actual_deg, stated_deg = np.transpose(errors)
+    within = [f"{(actual_deg <= sigmas * stated_deg).mean():.0%}" for sigmas in (1, 2, 3)]
+    print(f"{len(errors)} bearings: median error {np.median(actual_deg):.2f} degrees;", end=" ")
+    print(f"within 1, 2 and 3 stated sigmas: {', '.join(within)}")
+    quiet = (record(Site.random(rng), [], SEED + n, QUIET_S) for n in range(QUIET_SITES))
+    alarms = [
+        event.label
+        for blocks in quiet
+        for event in fieldear.find_events(InfrasoundDetector(), blocks)
+    ]
+    print(f"Wind and microbaroms, {QUIET_SITES * QUIET_S / 3_600:g} hours: {alarms}")
+
+
+def real() -> None:
+    folder = Path(os.environ["FIELDEAR_DATA"]) / "infrasound"
+    with (folder / "MANIFEST.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if "wire/" not in row["file"]]
+    for pattern in dict.fromkeys(row["file"] for row in rows):
+        paths = sorted(folder.glob(pattern))
+        geometry = paths[0].with_name("geometry.csv")
+        settings = InfrasoundDetector.Settings.parse(
+            {"geometry": geometry} if geometry.exists() else {}
+        )
+        recording = fieldear.open_recording(*paths)
+        events = fieldear.find_events(InfrasoundDetector(settings), recording.blocks())
+        print(f"{pattern}, {recording.duration_s:.0f} s")
+        for event in events:
+            details = event.details
+            print(
+                f"  {event.start - recording.start:.0f} to {event.end - recording.start:.0f} s: "
+                f"{event.label}, "
+                f"{details['back_azimuth_deg']} +- {details['back_azimuth_error_deg']} degrees, "
+                f"{details['trace_velocity_m_s']} m/s {details['element_faults'] or ''}"
+            )
+        picks = [
+            (recording.start + float(row["event_start_s"]), float(row["expected_back_azimuth_deg"]))
+            for row in rows
+            if row["file"] == pattern and "Analyst pick" in row["notes"]
+        ]
+        if picks:
+            score(events, picks)
+
+
+def score(events: list[fieldear.Event], picks: list[tuple[float, float]]) -> None:
+    starts, ends, bearings_deg = np.transpose(
+        [(each.start, each.end, each.details["back_azimuth_deg"]) for each in events]
+    )
+    times, picked_deg = np.transpose(picks)[..., None]
+    aimed = abs(turn_deg(picked_deg, bearings_deg)) <= PICK_DEG
+    for title, latest in (("the event", ends), ("its start", starts)):
+        matches = aimed & (times >= starts - PICK_S) & (times <= latest + PICK_S)
+        found, others = matches.any(axis=1).sum(), (~matches.any(axis=0)).sum()
+        print(
+            f"  Within {PICK_S} s of {title}: {found} of {len(picks)} picks, {others} other events"
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", choices=["simulated", "real"])
+    simulated() if parser.parse_args().data == "simulated" else real()
