@@ -4,6 +4,7 @@ import ipaddress
 import os
 import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -214,13 +215,22 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise FieldearError(f"{path} is over 1 MiB, so it is not a configuration")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise FieldearError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeError:
         raise FieldearError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise FieldearError(f"{path} is not valid TOML: {error}") from None
+        raise FieldearError(f"{path} is not valid TOML: {error}{_culprit(text, error)}") from None
+
+
+def _culprit(text: str, error: Exception) -> str:
+    """A pasted curly quote or no-break space looks right, so name it."""
+    if place := re.search(r"line (\d+), column (\d+)", str(error)):
+        char = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not char.isascii():
+            return f": retype the {unicodedata.name(char, 'odd character').lower()} there"
+    return ""
 
 
 def load_config(path: Path) -> Config:

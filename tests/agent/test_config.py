@@ -33,6 +33,8 @@ def test_a_file_saved_on_windows_loads(tmp_path):
         (STATION + "public_url = 'https://hill.example'", "needs a password"),
         ("[station]\nid = 'a/+'", "station.id"),
         ("[station]\nid = hill", "line 2"),
+        ("[station]\nid =\u00a0'hill'", "retype the no-break space"),
+        ("[station]\nid = \u201chill\u201d", "retype the left double quotation mark"),
         ("", "'station' is required"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import sqlite3
 import sys
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -68,6 +69,9 @@ def main() -> None:
         app(prog_name="fieldear")
     except FieldearError as error:
         complain(str(error))
+        sys.exit(2)
+    except sqlite3.Error as error:
+        complain(f"cannot use the database: {error}")
         sys.exit(2)
     except OSError as error:
         if error.filename is None:

@@ -12,6 +12,8 @@ from fieldear.pipeline.windows import Windower
 
 RATE_TOLERANCE = 0.02
 """A measured rate may fall this far short of a detector's minimum."""
+MAX_DECIMATION = 20_000
+"""The resampler's filter grows with it. 384 kHz to 20 Hz fits."""
 
 
 class Pipeline:
@@ -67,6 +69,8 @@ class Pipeline:
             raise FieldearError(
                 f"the {detector.name} detector takes {detector.takes}s, not {kind}s"
             )
+        if block.rate_hz > MAX_DECIMATION * (detector.sample_rate or block.rate_hz):
+            raise FieldearError(f"the sample rate of {block.rate_hz:g} Hz is too high to resample")
         needed_hz = detector.min_sample_rate or detector.sample_rate or 0
         if kind == "waveform" and block.rate_hz < needed_hz * (1 - RATE_TOLERANCE):
             raise FieldearError(

@@ -82,21 +82,24 @@ class StuckInput:
     """Notices a sensor that gives one constant value, on which no detection can be true."""
 
     def __init__(self) -> None:
-        self._since: float | None = -math.inf
+        self._level: list[float] | None = None
+        self._since = -math.inf
+        self._fresh = True
 
     def since(self, window: Window) -> float:
         """The time from which detections are void; infinite while the input is alive.
 
-        A flat stretch that interrupts a live signal may be a clipped pulse, so it gets a grace.
+        A flat stretch that follows anything else may be a clipped pulse, so it gets a grace.
         """
         if window.is_image or window.samples.shape[1] < 2:
             return math.inf
         # The head alone settles it for a live signal, which keeps this cheap.
         if not (_is_flat(window.samples[:, :32]) and _is_flat(window.samples)):
-            self._since = None
-            return math.inf
-        if self._since is None:
-            self._since = window.start + STUCK_AFTER_S
+            self._level, self._since = None, math.inf
+        elif (level := window.samples[:, 0].tolist()) != self._level:
+            self._level = level
+            self._since = -math.inf if self._fresh else window.start + STUCK_AFTER_S
+        self._fresh = False
         return self._since
 
 

@@ -29,7 +29,7 @@ class Barrier:
     """`passed` is set once everything before it has been dealt with, or dropped."""
 
     finish: bool
-    passed: threading.Event = field(default_factory=threading.Event)
+    passed: threading.Event = field(default_factory=threading.Event, compare=False)
 
 
 def weight(block: Block) -> int:
@@ -71,6 +71,10 @@ class Inbox:
                     self._broken.remove(item.source)
                     item = replace(item, block=replace(item.block, gap=True))
                 self._bytes += weight(item.block)
+            elif not self._working and self._items and self._items[-1] == item:
+                # Or an absent source, restarting for months, would fill an absent detector's queue.
+                item.passed.set()
+                return
             self._items.append(item)
             self._changed.notify_all()
 

@@ -1,5 +1,6 @@
-"""Follows one detector's events: gives them ids, and applies its alert control."""
+"""Follows one detector's events: gives them ids, applies its alert control, and paces updates."""
 
+import math
 import uuid
 from dataclasses import dataclass, replace
 
@@ -9,13 +10,19 @@ from fieldear.messages import iso
 from fieldear.station.inbox import Delivery
 from fieldear.station.recorder import Recorder, Revision, Timing
 
+FIRST_UPDATE_S = 60.0
+LONGEST_UPDATE_S = 900.0
+
 
 @dataclass
 class _Tracked:
     id: str
     event: Event
     timing: Timing
+    stored_before: bool
     alerted: bool = False
+    update_at: float = -math.inf
+    """A revision is due when the event's end passes this."""
 
 
 class Tracker:
@@ -45,22 +52,23 @@ class Tracker:
             self._origin, self._from_origin = origin, 0
 
     def record(self, events: list[Event]) -> list[tuple[str, Event]]:
-        """Store these revisions together, and give each with its id."""
+        """Store together the revisions that are worth it, and give those with their ids."""
         revisions, recorded = [], []
         for event in events:
-            tracked = self._open.get(event.number)
-            if tracked is None:
-                tracked = _Tracked(self._new_id(event), event, self._timing)
-                if self._origin and self._recorder.has_closed(tracked.id):
-                    continue
-                self.events += 1
+            tracked = self._open.pop(event.number, None) or self._track(event)
             tracked.event = event
-            tracked.alerted = tracked.alerted or self._alerts(event, tracked.timing)
-            self._open[event.number] = tracked
-            if event.state == "closed":
-                del self._open[event.number]
-            revisions.append(Revision(self._fields(tracked), tracked.alerted, tracked.timing))
-            recorded.append((tracked.id, event))
+            if event.state == "open":
+                self._open[event.number] = tracked
+            if tracked.stored_before:
+                continue
+            alerts = not tracked.alerted and self._alerts(event, tracked.timing)
+            tracked.alerted |= alerts
+            if alerts or event.state == "closed" or event.end >= tracked.update_at:
+                # Each wait is as long as the event so far, so a storm makes only a few revisions.
+                age_s = event.end - event.start
+                tracked.update_at = event.end + min(max(age_s, FIRST_UPDATE_S), LONGEST_UPDATE_S)
+                revisions.append(Revision(self._fields(tracked), tracked.alerted, tracked.timing))
+                recorded.append((tracked.id, event))
         if revisions:
             self._recorder.write(revisions)
         return recorded
@@ -68,6 +76,12 @@ class Tracker:
     def close_open_events(self) -> None:
         """After the detector has died, its events end where they were last heard of."""
         self.record([replace(each.event, state="closed") for each in self._open.values()])
+
+    def _track(self, event: Event) -> _Tracked:
+        event_id = self._new_id(event)
+        stored_before = bool(self._origin) and self._recorder.has_closed(event_id)
+        self.events += not stored_before
+        return _Tracked(event_id, event, self._timing, stored_before)
 
     def _new_id(self, event: Event) -> str:
         if self._origin is None:

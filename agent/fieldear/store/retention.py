@@ -13,6 +13,8 @@ from fieldear.store.store import Store
 MB = 1_000_000
 DAY_S = 86_400
 BATCH = 200
+EVENTS_SHARE = 0.9
+"""Of the quota. The rest is for clips, so that new events always get their evidence."""
 RESERVE_BYTES = 200 * MB
 """Clips leave this much of the disk free, or a tenth of a small one."""
 
@@ -59,10 +61,16 @@ class Retention:
         now_s = self._store.uptime_s
         if days := self.limits.keep_clips_days:
             self._delete_clips(before_s=now_s - days * DAY_S)
-        before_s = now_s - (self.limits.keep_events_days or float("inf")) * DAY_S
+        if self.limits.keep_events_days or self._too_many_events():
+            self._prune_events(now_s - (self.limits.keep_events_days or float("inf")) * DAY_S)
+
+    def _too_many_events(self) -> bool:
+        return self._store.db.used_bytes() > EVENTS_SHARE * self.limits.quota_mb * MB
+
+    def _prune_events(self, before_s: float) -> None:
         deleted = False
         for rows in self._oldest(_EVENTS):
-            if self.over_quota_bytes() <= 0:
+            if not self._too_many_events():
                 rows = [row for row in rows if row["uptime_s"] < before_s]
             if not rows:
                 break

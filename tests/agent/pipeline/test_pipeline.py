@@ -74,12 +74,13 @@ def test_only_equal_tracks_merge():
     assert spans(find_events(Tracked(), [block])) == [(1, 3.1), (2, 4.1)]
 
 
-def test_a_ten_minute_storm_is_one_event_with_a_few_updates():
-    revisions = list(Pipeline(Storm()).feed(recording(range(600), 620)))
-    assert [each.state for each in revisions] == ["open"] * 5 + ["closed"]
-    assert {each.number for each in revisions} == {1}
-    assert revisions[0].end == pytest.approx(0.1)
-    assert revisions[-1].detections == 600
+def test_an_event_opens_at_once_and_closes_when_the_gap_has_passed():
+    pipeline = Pipeline(Storm())
+    pieces = split(recording([1], 10), 800)
+    revisions = [
+        (each.state, round(piece.end, 1)) for piece in pieces for each in pipeline.feed(piece)
+    ]
+    assert revisions == [("open", 1.1), ("closed", 6.2)]
 
 
 def test_what_is_pending_comes_out_at_the_end():
@@ -102,7 +103,7 @@ def test_images_are_refused_by_a_waveform_detector():
 
 def test_a_stuck_sensor_raises_no_event_but_a_clipped_pulse_does():
     assert find_events(Bang(), [Block(np.full(48_000, 0.9), 0, 48_000)]) == []
-    clipped = recording([], 2)
+    clipped = Block(np.zeros(16_000), 0, 8_000)
     clipped.samples[0, 8_000:9_600] = 1
     assert spans(find_events(Bang(), [clipped])) == [(1, 1.1), (1.1, 1.2)]
 

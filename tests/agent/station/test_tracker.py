@@ -1,0 +1,66 @@
+import contextlib
+from dataclasses import replace
+
+import pytest
+
+from bangs import RATE_HZ, Storm, bangs
+from fieldear import Block
+from fieldear.config import Config
+from fieldear.pipeline import Pipeline
+from fieldear.station.host_clock import HostClock
+from fieldear.station.inbox import Barrier, Delivery, Inbox
+from fieldear.station.recorder import Recorder
+from fieldear.station.tracker import Tracker
+from fieldear.store.storage import Storage
+
+
+@pytest.fixture
+def alerts_from(tmp_path):
+    """Runs a block through a fresh detector, into one store, and gives the messages."""
+
+    def run(block, **control):
+        tables = {
+            "sources": {"a": {"type": "file"}},
+            "detectors": {"storm": {"source": "a", **control}},
+        }
+        config, messages = Config.parse({"station": {"id": "test"}, **tables}), []
+        with contextlib.closing(Storage(tmp_path, config.storage)) as storage:
+            recorder = Recorder(config, storage, HostClock(), messages.extend)
+            tracker = Tracker("storm", config.detectors["storm"], recorder)
+            tracker.follow(Delivery("a", block, 0))
+            tracker.record(list(Pipeline(Storm()).feed(block)))
+        return messages
+
+    return run
+
+
+def storm(times_s, seconds, **options):
+    return Block(bangs(times_s, seconds, **options), 0, RATE_HZ, clock="recording")
+
+
+def test_a_ten_minute_storm_is_one_event_with_a_few_updates(alerts_from):
+    messages = alerts_from(storm(range(600), 620))
+    assert [each["state"] for each in messages] == ["open"] * 5 + ["closed"]
+    assert len({each["id"] for each in messages}) == 1
+    assert [messages[n]["detections"] for n in (0, -1)] == [1, 600]
+
+
+@pytest.mark.parametrize("control", [{"min_duration_s": 3}, {"min_confidence": 0.8}])
+def test_an_open_event_alerts_as_soon_as_it_qualifies(alerts_from, control):
+    opened, _ = alerts_from(storm(range(10), 20, height=[0.6] * 3 + [0.9] * 7), **control)
+    assert (opened["state"], opened["detections"], opened["seq"]) == ("open", 4, 1)
+
+
+def test_a_file_that_is_read_again_alerts_only_for_what_is_new(alerts_from):
+    whole = replace(storm([1, 2, 20, 21, 40], 50), meta={"origin": "a.wav"})
+    part = replace(whole, samples=whole.samples[:, : 30 * RATE_HZ])
+    assert len({each["id"] for each in alerts_from(part)}) == 2
+    assert {each["start"] for each in alerts_from(whole)} == {"1970-01-01T00:00:40.000Z"}
+
+
+def test_an_absent_detectors_queue_does_not_grow():
+    inbox = Inbox()
+    inbox.working = False
+    for _ in range(1_000):
+        inbox.put(Barrier(finish=True))
+    assert len(list(iter(lambda: inbox.get(0), None))) == 1
