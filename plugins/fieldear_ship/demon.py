@@ -1,5 +1,7 @@
 """DEMON: cavitation noise swells with each turn of the shaft and each passing blade."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fieldear import Array
@@ -14,11 +16,20 @@ TOP_HZ = 120
 PEAK_DB = 11.5
 """Noise alone reaches this in about one window of thirty."""
 FAMILY_DB = 8.5
-"""Enough for a peak that falls on a harmonic of others."""
+"""A peak that falls on a harmonic of others is evidence of a vessel from this height..."""
+SURE_DB = 10.5
+"""...but may set the rate that is reported only from this: a chance one would halve it."""
 SHAFT_HZ = (0.8, 60.0)
+MIN_BLADES = 3
 MAX_BLADES = 7
 SNAP = 6.0
 """Envelopes are cut off at this many times their median power: a shrimp's snap is far louder."""
+
+
+class Family(NamedTuple):
+    rate_hz: float
+    strength_db: float
+    top_order: int
 
 
 def envelopes(samples: Array) -> Array:
@@ -46,12 +57,18 @@ def modulation_db(band_envelopes: Array) -> Array:
     return np.where(buzz.any(axis=1) | (rates_hz < LOW_HZ - STEP_HZ), 0, spectrum_db)
 
 
-def shaft_rate(spectrum_db: Array) -> tuple[float, float] | None:
-    """The fundamental of a family of modulation peaks, in Hz, and the family's strength in dB.
+def shaft(spectrum_db: Array) -> Family | None:
+    """The family of peaks whose fundamental is the shaft rate, if there is no doubt of it.
 
-    One peak alone gives None: it may be the blade rate as well as the shaft's.
+    One peak, or one with its octave, may be the blade rate as well as the shaft's.
     """
-    bins = peaks(spectrum_db, FAMILY_DB, round(LOW_HZ / STEP_HZ))[:16]
+    found = family(spectrum_db, SURE_DB)
+    return found if found and found.top_order >= MIN_BLADES else None
+
+
+def family(spectrum_db: Array, least_db: float = FAMILY_DB) -> Family | None:
+    """The strongest peak and those that share a fundamental with it, if any do."""
+    bins = peaks(spectrum_db, least_db, round(LOW_HZ / STEP_HZ))[:16]
     heights_db = spectrum_db[np.rint(bins).astype(int)]
     if len(bins) < 2 or heights_db[0] < PEAK_DB:
         return None
@@ -69,4 +86,5 @@ def shaft_rate(spectrum_db: Array) -> tuple[float, float] | None:
     if not strengths_db[best]:
         return None
     members, multiples = rates_hz[fits[best]], orders[best, fits[best]]
-    return float(members @ multiples / (multiples @ multiples)), float(strengths_db[best])
+    rate_hz = members @ multiples / (multiples @ multiples)
+    return Family(float(rate_hz), float(strengths_db[best]), int(multiples.max()))

@@ -22,6 +22,9 @@ RIPPLE_BINS = 8
 SHORT_FRAME = 512
 MAX_TONAL_DB = 30.0
 """A propeller brings noise with its lines. Lines this far above all of it are electronic."""
+MIN_NOISE_DB = -60.0
+"""Against the whole signal. Below it, the band holds only the rounding of something outside it."""
+REPEAT_LIKENESS = 0.9999
 MIN_LINES = 2
 MIN_MODULATION_DB = 14.0
 """White noise reaches either in about one window of five hundred."""
@@ -62,7 +65,7 @@ def measure(samples: Array) -> Measures:
         _thirds(clean),
     ]
     has_order = len(clean.lines_hz) >= MIN_LINES or modulation_db.max() > MIN_MODULATION_DB
-    is_mechanical = bool(has_order and _tonal_db(raw) < MAX_TONAL_DB)
+    is_mechanical = bool(has_order and _has_noise(raw) and not _repeats(samples))
     vector = np.concatenate(parts).astype(np.float32)
     return Measures(vector, is_mechanical, raw.lines_hz, raw.strengths_db(), modulation_db)
 
@@ -131,14 +134,33 @@ def _steadiness(samples: Array) -> Array:
 def _modulation(envelopes: Array, spectrum_db: Array) -> Array:
     """The tallest DEMON peaks, the strength of their family, and how spiky the noise is."""
     edges = [round(edge / demon.STEP_HZ) for edge in MODULATION_EDGES_HZ[:-1]]
-    shaft = demon.shaft_rate(spectrum_db)
+    family = demon.family(spectrum_db)
     return np.concatenate(
         [
             np.maximum(np.maximum.reduceat(spectrum_db, edges), 6) / 6,
-            np.log1p([shaft[1] if shaft else 0, (spectrum_db > demon.FAMILY_DB).sum()]),
+            np.log1p([family.strength_db if family else 0, (spectrum_db > demon.FAMILY_DB).sum()]),
             np.log(1e-3 + (envelopes > 10).reshape(2, -1).mean(axis=1)),
         ]
     )
+
+
+def _has_noise(spectra: Lofar) -> bool:
+    """Of a window with an RMS of 1."""
+    white_db = 10 * np.log10((lofar.hann(RATE_HZ) ** 2).sum())
+    is_audible = spectra.background_db[lofar.LOW_HZ :].max() > white_db + MIN_NOISE_DB
+    return bool(is_audible and _tonal_db(spectra) < MAX_TONAL_DB)
+
+
+def _repeats(samples: Array) -> bool:
+    """Whether the first half comes again unchanged, as from a stuck buffer or a generator."""
+    half = len(samples) // 2
+    first = samples[:half]
+    products = np.fft.irfft(np.fft.rfft(samples) * np.fft.rfft(first, len(samples)).conj())
+    energy = np.cumsum(np.pad(samples**2, (1, 0)))
+    energies = energy[half] + energy[half:] - energy[: half + 1]
+    # A slow rumble is much like itself a moment later, so the shortest lags don't count.
+    likeness = (2 * products[: half + 1] / (energies + 1e-30))[half // 2 :]
+    return bool(likeness.max() > REPEAT_LIKENESS)
 
 
 def _tonal_db(spectra: Lofar) -> float:

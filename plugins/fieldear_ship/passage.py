@@ -9,7 +9,7 @@ import numpy as np
 
 from fieldear import Array, Detection
 from fieldear_ship import demon, levels, lofar
-from fieldear_ship.features import Measures
+from fieldear_ship.features import MIN_MODULATION_DB, Measures
 from fieldear_ship.lofar import WINDOW_S
 
 GAP_S = 60.0
@@ -111,10 +111,10 @@ class Tracker:
         passage.shares += shares
         for verdict in heard:
             self._note_loudest(passage, verdict)
-            shaft = demon.shaft_rate(verdict.measures.modulation_db)
-            if shaft and shaft[1] > passage.shaft_db:
-                passage.shaft_db = shaft[1]
-                passage.details["shaft_rate_hz"] = round(shaft[0], 2)
+            shaft = demon.shaft(verdict.measures.modulation_db)
+            if shaft and shaft.strength_db > passage.shaft_db:
+                passage.shaft_db = shaft.strength_db
+                passage.details["shaft_rate_hz"] = round(shaft.rate_hz, 2)
         mean_shares = dict(zip(self._labels, passage.shares / passage.shares.sum(), strict=True))
         if len(self._labels) > 1:
             passage.details["classes"] = {name: round(p, 3) for name, p in mean_shares.items()}
@@ -129,6 +129,10 @@ class Tracker:
         details = passage.details
         details["loudest_after_s"] = round(verdict.start + WINDOW_S / 2 - passage.start, 1)
         details["tonals_hz"] = self._tonals_hz(verdict.measures)
+        modulation_db = verdict.measures.modulation_db
+        details.pop("modulation_hz", None)
+        if len(beats := lofar.peaks(modulation_db, MIN_MODULATION_DB, 1)):
+            details["modulation_hz"] = round(float(beats[0] * demon.STEP_HZ), 2)
         if self._full_scale:
             details["level_dbfs"] = round(level_db, 1)
         if self._to_upa_db is not None:

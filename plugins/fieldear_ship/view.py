@@ -69,9 +69,9 @@ def _lofar_spectrum(lines_db: Array, at_s: float) -> Panel:
 def _demon_spectrum(modulation_db: Array, at_s: float) -> Panel:
     rates_hz = np.arange(len(modulation_db)) * demon.STEP_HZ
     traces = [Trace(rates_hz, np.maximum(modulation_db, 0))]
-    if shaft := demon.shaft_rate(modulation_db):
-        label = f"shaft, {shaft[0]:.2f} Hz"
-        traces.append(Trace([shaft[0]] * 2, [0, modulation_db.max()], label, "dashed"))
+    if shaft := demon.shaft(modulation_db):
+        label = f"shaft, {shaft.rate_hz:.2f} Hz"
+        traces.append(Trace([shaft.rate_hz] * 2, [0, modulation_db.max()], label, "dashed"))
     title = f"DEMON spectrum at {at_s:.0f} s"
     return Panel(title, "Modulation (Hz)", "dB above background", traces=traces)
 

@@ -1,0 +1,144 @@
+"""The ship detector on real recordings, beside the paper's method and a log-mel baseline.
+
+    FIELDEAR_DATA=DIR python benchmarks/ship_accuracy.py [sonar] [paper] [log-mel] [log-mel-level]
+
+Every method meets the same folds, which are those of `fieldear train`. The paper's needs torch.
+"""
+
+import csv
+import functools
+import itertools
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import fieldear  # isort: skip  (it sets one thread, before numpy loads)
+import numpy as np
+from python_speech_features import logfbank
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from fieldear import Array
+from fieldear.toolkit.resample import resample
+from fieldear.training import BACKGROUND, Example, Job
+from fieldear.training.groups import make_folds
+from fieldear.training.trials import FOLDS, fitted
+from fieldear_ship import demon
+from fieldear_ship.detector import ShipDetector
+from fieldear_ship.lofar import WINDOW
+from fieldear_ship.sounds import sea
+from fieldear_ship.sounds.basics import through_water
+from fieldear_ship.sounds.ships import Ship
+from fieldear_ship.train import ShipTrainer
+from fieldear_ship.training.datasets import public_recordings
+
+BASELINES = {"log-mel": False, "log-mel-level": True}
+"""Whether each keeps the recording's own gain, which the detector never sees."""
+METHODS = ("sonar", "paper", *BASELINES)
+MEL_RATE_HZ = 16_000
+ENGINES = ("chainsaw", "helicopter", "traffic")
+AIRBORNE_S = 15
+SIMULATED_SHIPS = 400
+
+
+def deepship(folder: Path) -> list[Example]:
+    """Grouped by vessel. The one clip whose vessel is unknown is a group of its own."""
+    with (folder / "MANIFEST.csv").open(newline="", encoding="utf-8") as file:
+        rows = [row for row in csv.DictReader(file) if row["dataset"] == "DeepShip"]
+    return [
+        Example(fieldear.open_recording(folder / r["file"]), r["label"], r["vessel"] or r["group"])
+        for r in rows
+    ]
+
+
+@functools.cache
+def log_mel(example: Example, with_level: bool) -> Array:
+    blocks = list(example.recording.blocks())
+    samples = np.concatenate([each.samples[0] for each in blocks])
+    samples = resample(samples, blocks[0].rate_hz, MEL_RATE_HZ)
+    samples /= 1 if with_level else samples.std()
+    bands = logfbank(samples, MEL_RATE_HZ, 0.064, 0.032, nfilt=40, nfft=1_024)
+    return np.concatenate([bands.mean(axis=0), bands.std(axis=0)])
+
+
+def baseline(train: Sequence[Example], test: Sequence[Example], with_level: bool) -> list[str]:
+    known, unknown = ([log_mel(each, with_level) for each in part] for part in (train, test))
+    model = make_pipeline(
+        StandardScaler(), LogisticRegression(class_weight="balanced", max_iter=999)
+    )
+    grid = {"logisticregression__C": [0.01, 0.1, 1, 10]}
+    search = GridSearchCV(model, grid, scoring="balanced_accuracy", cv=StratifiedGroupKFold(3))
+    search.fit(known, [e.label for e in train], groups=[e.group for e in train])
+    return list(search.predict(unknown))
+
+
+def verdicts(trainer: ShipTrainer, examples: Sequence[Example], model: Path | None) -> list[str]:
+    return [[*trainer.predict(each, model), BACKGROUND][0] for each in examples]
+
+
+def cross_validate(method: str, examples: Sequence[Example], also: Sequence[Example] = ()) -> None:
+    trainer = ShipTrainer(ShipDetector, Job({} if method in BASELINES else {"method": method}))
+    tested, said = [], []
+    for test in make_folds(examples, trainer.expected, FOLDS, seed=0):
+        train = [each for each in (*examples, *also) if each not in test]
+        tested += test
+        if method in BASELINES:
+            said += baseline(train, test, BASELINES[method])
+        else:
+            with fitted(trainer, train) as model:
+                said += verdicts(trainer, test, model)
+    truth = np.array([each.label for each in tested])
+    right = truth == np.array(said)
+    recalls = {label: right[truth == label] for label in sorted(set(truth))}
+    counts = ", ".join(f"{label} {each.sum()}/{len(each)}" for label, each in recalls.items())
+    mean = np.mean([each.mean() for each in recalls.values()])
+    print(f"  {method:14} {mean:.1%}  ({counts})", flush=True)
+
+
+def airborne(data: Path) -> None:
+    """Sounds that no hydrophone should hear, and that the model never met."""
+    detector, alerts = ShipDetector(), []
+    for path in sorted((data / "hail").glob("*/*")):
+        blocks = fieldear.open_recording(path).blocks()
+        if path.parent.name not in ENGINES:
+            first = itertools.takewhile(lambda block: block.start < AIRBORNE_S, blocks)
+            alerts.append(bool(fieldear.find_events(detector, first)))
+    print(f"Recordings in air, without engines, that raise an alert: {sum(alerts)}/{len(alerts)}")
+
+
+def shaft_rates() -> None:
+    rng, ratios = np.random.default_rng(1), []
+    for _ in range(SIMULATED_SHIPS):
+        ship = Ship.random(rng)
+        sound = 10 * through_water(rng, ship.sound(rng, WINDOW)) + sea.ambient(rng, WINDOW)
+        if shaft := demon.shaft(demon.modulation_db(demon.envelopes(sound))):
+            ratios.append(shaft.rate_hz / ship.shaft_hz)
+    right = (abs(np.array(ratios) - 1) < 0.04).sum()
+    print(
+        f"{SIMULATED_SHIPS} simulated windows: {len(ratios)} give a shaft rate, {right} within 4%"
+    )
+
+
+def main(data: Path, methods: Sequence[str]) -> None:
+    public, ships = public_recordings(data), deepship(data / "ship")
+    sanctsound = [each for each in public if each.columns["dataset"] == "SanctSound"]
+    print("Vessel against other on SanctSound, by site; Glacier Bay is always in training")
+    for method in methods:
+        cross_validate(method, sanctsound, [each for each in public if each not in sanctsound])
+    print("Passenger against tanker on DeepShip, by vessel")
+    for method in methods:
+        cross_validate(method, ships)
+    print("DeepShip clips that a shipped model calls vessel")
+    for method in (each for each in methods if each not in BASELINES):
+        said = verdicts(ShipTrainer(ShipDetector, Job({"method": method})), ships, None)
+        print(f"  {method:14} {said.count('vessel')}/{len(said)}")
+    if "sonar" in methods:
+        airborne(data)
+        shaft_rates()
+
+
+if __name__ == "__main__":
+    main(Path(os.environ["FIELDEAR_DATA"]), sys.argv[1:] or METHODS)

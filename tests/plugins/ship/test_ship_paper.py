@@ -1,0 +1,87 @@
+import numpy as np
+import ordpy
+import pytest
+import pywt
+from PyEMD import EMD
+from scipy.interpolate import CubicSpline
+
+from fieldear_ship import paper
+from fieldear_ship.paper import emd, entropy
+from fieldear_ship.paper.denoise import denoise, shrink
+
+TIME_S = np.arange(4_000) / 8_000
+
+
+@pytest.fixture
+def noise():
+    return np.random.default_rng(0).standard_normal(len(TIME_S))
+
+
+def tone(frequency_hz):
+    return np.sin(2 * np.pi * frequency_hz * TIME_S)
+
+
+def test_the_shrinkages_match_pywavelets(noise):
+    for kind in ("hard", "soft"):
+        assert shrink(noise, 1.2, kind) == pytest.approx(pywt.threshold(noise, 1.2, kind))
+    assert shrink(noise, 1.2, "firm") == pytest.approx(pywt.threshold_firm(noise, 0.8, 1.2))
+
+
+@pytest.mark.parametrize("shrinkage", ["firm", "hard", "soft"])
+def test_denoising_a_low_tone_removes_most_of_the_noise(shrinkage, noise):
+    assert np.std(denoise(tone(40) + 0.3 * noise, shrinkage) - tone(40)) < 0.1
+
+
+def test_an_envelope_is_the_natural_spline_through_the_mirrored_maxima(noise):
+    maxima, _ = emd.extrema(noise)
+    mirrored = np.r_[maxima[1::-1], maxima, maxima[:-3:-1]]
+    knots = np.r_[-maxima[1::-1], maxima, 2 * (len(noise) - 1) - maxima[:-3:-1]]
+    spline = CubicSpline(knots, noise[mirrored], bc_type="natural")
+    assert emd.envelope(noise, maxima) == pytest.approx(spline(np.arange(len(noise))))
+
+
+def test_with_as_many_sifts_the_modes_are_those_of_emd_signal(noise):
+    theirs = EMD(FIXE=emd.SIFTS).emd(noise, max_imf=3)[:3]
+    ours = np.array(list(emd.decompose(noise, max_modes=3)))
+    # The two treat the ends differently.
+    assert ours[:, 1_000:-1_000] == pytest.approx(theirs[:, 1_000:-1_000], abs=1e-6)
+
+
+def test_tones_part_as_in_emd_signal_at_its_defaults():
+    sound = tone(900) + tone(170) + tone(30)
+    for ours, theirs in zip(emd.decompose(sound, max_modes=3), EMD().emd(sound), strict=False):
+        assert np.corrcoef(ours[400:-400], theirs[400:-400])[0, 1] > 0.99
+
+
+def test_a_trend_has_no_modes():
+    assert list(emd.decompose(TIME_S**2)) == []
+
+
+@pytest.mark.parametrize("order", [3, 4, 5])
+def test_the_weighted_entropy_is_ordpys(order, noise):
+    for series in (noise, np.cumsum(noise), np.rint(noise)):
+        theirs = ordpy.weighted_permutation_entropy(series, dx=order)
+        assert entropy.weighted_entropy(entropy.pattern_shares(series, order)) == pytest.approx(
+            theirs
+        )
+
+
+def test_the_reverse_entropy_follows_from_ordpys_patterns(noise):
+    series = np.cumsum(noise)
+    _, patterns = np.unique(ordpy.ordinal_sequence(series), axis=0, return_inverse=True)
+    weights = np.lib.stride_tricks.sliding_window_view(series, 3).var(axis=1)
+    shares = np.bincount(patterns.ravel(), weights) / weights.sum()
+    reverse = entropy.reverse_entropy(entropy.pattern_shares(series))
+    assert reverse == pytest.approx((shares**2).sum() - 1 / 6)
+    assert entropy.reverse_entropy(entropy.pattern_shares(noise)) < 0.001
+
+
+def test_a_description_gives_each_tones_frequency_and_share_of_the_energy():
+    rows = paper.describe(tone(200) + 2 * tone(40))
+    strong = rows[paper.energy_ratios(rows) > 0.1]
+    assert strong[:, paper.FREQUENCY] == pytest.approx([200, 40], rel=0.03)
+    assert paper.energy_ratios(strong) == pytest.approx([0.2, 0.8], abs=0.05)
+    weighted = [0.2, 0.8] * np.array(
+        [ordpy.weighted_permutation_entropy(tone(f)) for f in (200, 40)]
+    )
+    assert paper.entropy_weighted_ratios(strong) == pytest.approx(weighted, abs=0.03)
