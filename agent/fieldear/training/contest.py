@@ -9,9 +9,10 @@ from fieldear.api.blocks import Block
 from fieldear.api.errors import FieldearError
 from fieldear.api.event import Event
 from fieldear.pipeline import find_events
+from fieldear.training.dataset import has_model_in_use
 from fieldear.training.scores import Score, Verdict
 from fieldear.training.trainer import BACKGROUND, Example, Trainer
-from fieldear.training.trials import cross_validate, has_model_in_use, judge
+from fieldear.training.trials import cross_validate, judge
 
 MAY_LOSE = 0.05
 """Of the real events that the model in use gets right. Below twenty of them, none."""

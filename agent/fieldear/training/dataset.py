@@ -12,6 +12,7 @@ from fieldear.api.detector import Detector
 from fieldear.api.errors import FieldearError, RecordingError
 from fieldear.api.reader import Recording
 from fieldear.pipeline.pipeline import RATE_TOLERANCE
+from fieldear.training.excerpt import excerpt
 from fieldear.training.groups import join
 from fieldear.training.listing import Listed, Tie, read_folders
 from fieldear.training.manifest import Selection, manifest_in, read_manifest
@@ -62,21 +63,28 @@ def open_listed(trainer: Trainer, listed: Sequence[Listed]) -> Dataset:
     return gathering.dataset()
 
 
-def specimen(trainer: Trainer) -> Detector:
-    """An instance to ask about windows and rates, even of a detector that has no model yet."""
+def has_model_in_use(trainer: Trainer) -> bool:
+    """A detector may ship no model, and refuse to start until it has been trained."""
     try:
-        return trainer.load(None)
+        trainer.load(None)
     except FieldearError:
         if trainer.job.settings.get("model"):
             raise
-        return object.__new__(trainer.detector)
+        return False
+    return True
+
+
+def specimen(trainer: Trainer) -> Detector:
+    """An instance to ask about windows and rates, even of a detector that has no model yet."""
+    return trainer.load(None) if has_model_in_use(trainer) else object.__new__(trainer.detector)
 
 
 class _Gathering:
     def __init__(self, trainer: Trainer) -> None:
         self.detector = specimen(trainer)
         self.left_out: list[str] = []
-        self._expected = trainer.expected
+        self._trainer = trainer
+        self._can_run = has_model_in_use(trainer)
         self._shortest_s = max(trainer.shortest_s, self.detector.window_s)
         self._examples: list[Example] = []
         self._ties: list[list[Hashable]] = []
@@ -86,6 +94,7 @@ class _Gathering:
     def add(self, example: Example, ties: Iterable[Tie], part: Hashable = None) -> None:
         try:
             duration_s = _measure(example.recording, self.detector, self._shortest_s)
+            self._try_beginning(example)
         except RecordingError as error:
             self.left_out.append(str(error))
             return
@@ -106,8 +115,17 @@ class _Gathering:
         examples = [replace(each, group=group) for each, group in distinct.items()]
         return Dataset(examples, list(dict.fromkeys(self.left_out)))
 
+    def _try_beginning(self, example: Example) -> None:
+        """Only the detector knows what else it needs, such as an array's geometry."""
+        beginning = excerpt(example.recording, 0, 2 * self._shortest_s)
+        try:
+            if self._can_run:
+                self._trainer.predict(replace(example, recording=beginning), None)
+        except FieldearError as error:
+            raise RecordingError(f"{example.recording.paths[0]}: {error}") from error
+
     def _refuse_contradiction(self, one: Example, other: Example) -> None:
-        if self._expected(one.label) != self._expected(other.label):
+        if self._trainer.expected(one.label) != self._trainer.expected(other.label):
             raise FieldearError(
                 f"one recording has two labels: {one.recording.paths[0]} is '{one.label}' and "
                 f"{other.recording.paths[0]} is '{other.label}'. Remove one, or give each its "

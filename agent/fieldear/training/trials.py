@@ -46,15 +46,6 @@ def judge(trainer: Trainer, examples: Sequence[Example], model: Path | None) -> 
     return Score(verdicts)
 
 
-def has_model_in_use(trainer: Trainer) -> bool:
-    """A detector may ship no model, and refuse to start until it has been trained."""
-    try:
-        trainer.load(None)
-    except FieldearError:
-        return False
-    return True
-
-
 def cross_validate(
     trainer: Trainer,
     examples: Sequence[Example],

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from fieldear.api.errors import FieldearError
-from fieldear.training.dataset import Dataset
+from fieldear.training.dataset import Dataset, has_model_in_use
 from fieldear.training.extras import require_torch_if_needed
 from fieldear.training.files import write_whole
 from fieldear.training.groups import MIN_GROUPS, cautions, refuse_too_few
 from fieldear.training.report import IN_USE, NEW, Report
 from fieldear.training.trainer import Trainer
-from fieldear.training.trials import cross_validate, fitted, has_model_in_use, judge, random_split
+from fieldear.training.trials import cross_validate, fitted, judge, random_split
 
 
 def train(trainer: Trainer, data: Dataset, out: Path, folds: int) -> Report:

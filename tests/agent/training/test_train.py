@@ -1,7 +1,9 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+import soundfile
 from PIL import Image
 
 from fieldear import FieldearError
@@ -98,6 +100,23 @@ def test_a_detector_that_ships_no_model_can_be_trained(fieldear, folders, out, v
     assert "in_use" not in report
     with pytest.raises(FieldearError, match="train me first"):
         fieldear("evaluate", "knock", folders, *options)
+
+
+MONO_ONLY = """
+from fieldear import FieldearError
+class Knock(Knock):
+    def detect(self, window):
+        if len(window.samples) > 1:
+            raise FieldearError("it must be mono")
+        return super().detect(window)
+"""
+
+
+def test_a_file_that_the_detector_refuses_is_left_out(fieldear, folders, variant):
+    soundfile.write(folders / "Knock" / "stereo.wav", np.zeros((8_000, 2)), 8_000)
+    report = fieldear("evaluate", "knock", folders, "--plugins-dir", variant(MONO_ONLY), "--json")
+    assert report["recordings"] == 12
+    assert report["left_out"] == [f"{folders}/Knock/stereo.wav: it must be mono"]
 
 
 KNOWN_SET = """
