@@ -59,7 +59,7 @@ def read_reviews(data_dir: Path, detector: str) -> Reviews:
 def _respell(events: Sequence[Message]) -> None:
     """What the owner typed goes into lower case, unless the detector itself spells it otherwise."""
     own = (
-        each.get("original_label", each["label"]) for each in events if each["review"] != "missed"
+        each.get("original_label") or each["label"] for each in events if each["review"] != "missed"
     )
     spelling = {plain(label): label for label in own}
     for event in events:
