@@ -19,6 +19,7 @@ class HubTable(Settings):
     id: Name = "hub"
     data_dir: ConfigPath = Field(default=Path("hub-state"), validate_default=True)
     plugins_dir: ConfigPath | None = None
+    public_url: str | None = Field(default=None, pattern=r"^https?://\S+$")
     listed_only: bool = False
     silent_after_s: PositiveFloat | None = None
     """By default, three of a station's own health intervals."""
@@ -79,6 +80,8 @@ class HubConfig(Settings):
             raise ValueError("hub.listed_only needs a [stations.NAME] table for each station")
         if self.hub.id in self.stations:
             raise ValueError(f"a station is called '{self.hub.id}' too: change hub.id")
+        if self.hub.public_url and self.page.enabled and not self.page.has_password:
+            raise ValueError("a page with a hub.public_url needs a password in [page]")
         if self.mqtt.home_assistant:
             raise ValueError("mqtt.home_assistant is for stations: a hub has no discovery")
         return self

@@ -16,6 +16,7 @@ from fieldear.hub.config import HubConfig, load_hub_config
 from fieldear.hub.correlation import Correlation, build_correlators
 from fieldear.hub.database import DatabaseError, connect
 from fieldear.hub.intake import REASONS
+from fieldear.hub.page import Page
 from fieldear.hub.voice import Voice
 from fieldear.messages import SCHEMA, iso
 from fieldear.mqtt.client import make_client
@@ -56,6 +57,10 @@ class Hub:
         self._correlations = [Correlation(*each, config, voice) for each in correlators.items()]
         self._services: list[Service] = [self._collector, *self._correlations, voice.publisher]
         self._page_url: str | None = None
+        if config.page.enabled:
+            page = Page(config, sorted({each.name for each in correlators.values()}), self.health)
+            self._services.append(page)
+            self._page_url = page.url
         self._problems: list[str] | None = None
         self._written_at = self._sent_at = time.monotonic()
 

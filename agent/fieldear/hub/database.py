@@ -25,6 +25,7 @@ MIGRATIONS = [
         PRIMARY KEY (station, id)
     );
     CREATE INDEX events_by_plugin ON events (plugin, start);
+    CREATE INDEX events_by_station ON events (station, start);
     CREATE INDEX events_by_start ON events (start);
 
     CREATE TABLE streams (
@@ -67,7 +68,7 @@ class DatabaseError(FieldearError):
 
 
 class Database:
-    """One connection, for one thread."""
+    """One connection, for one thread at a time."""
 
     _connection: Any
     _failure: type[Exception]
@@ -134,7 +135,9 @@ class Sqlite(Database):
 
     def __init__(self, path: Path) -> None:
         with self._translated():
-            self._connection = sqlite3.connect(path, timeout=TIMEOUT_S, isolation_level=None)
+            self._connection = sqlite3.connect(
+                path, timeout=TIMEOUT_S, isolation_level=None, check_same_thread=False
+            )
         self.query("PRAGMA journal_mode = WAL")
         self.query("PRAGMA synchronous = FULL")  # NORMAL can lose commits in a power cut.
 
@@ -175,6 +178,8 @@ class Postgres(Database):
         return super().query(sql.replace("?", "%s"), *values)
 
     def _prepare(self, hub: str) -> None:
+        if self._connection.info.parameter_status("server_encoding") != "UTF8":
+            raise FieldearError("the hub's database must be in UTF-8: use createdb --encoding UTF8")
         # Asked first: a role may own its schema and lack the right to make one.
         if self.query("SELECT current_schema()") == [(None,)]:
             self.query(f'CREATE SCHEMA "{hub}"')

@@ -55,7 +55,7 @@ class EventMessage(_FromStation):
 class HealthMessage(_FromStation):
     ok: bool
     problems: list[str] = []
-    interval_s: float | None = Field(default=None, gt=0)
+    interval_s: float | None = Field(default=None, gt=0, lt=2**53)
     stream: Key | None = None
     last_seq: int = Field(default=0, ge=0, lt=2**53)
 
