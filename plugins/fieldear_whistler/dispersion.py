@@ -9,7 +9,7 @@ from fieldear import Array
 BERNARD_A = 0.25
 """The shape constant of Bernard's law, for a plasmasphere in diffusive equilibrium."""
 NOSE_SHARE = 0.3686
-"""The nose as a share of the path's lowest gyrofrequency: where that law has its minimum."""
+"""The nose as a share of the path's lowest gyrofrequency; that law has its minimum within 3%."""
 CUTOFF_NOSES = 1.8
 """Little arrives from above two thirds of the gyrofrequency, so the law is followed no further."""
 FITTED_NOSES_HZ = (np.inf, *np.geomspace(60_000, 1_200, 56))

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fieldear import Detection, Window
+from fieldear import Detection, Event, Window
 from fieldear.toolkit.model import Model
 from fieldear_whistler import features, search
+from fieldear_whistler.dispersion import Curve
 from fieldear_whistler.features import RATE_HZ, SCALES, spectrograms
 from fieldear_whistler.search import AFTER_S, BEFORE_S, Candidates, find_candidates
 from fieldear_whistler.traces import ROWS, Trace, distinct, measure
@@ -23,6 +24,13 @@ STEP_S = 4.0
 """Each search settles this much time, and sees `BEFORE_S` and `AFTER_S` around it."""
 OVERLAP_S = 0.3
 """Searches overlap, so that every view of a trace near a boundary meets the others."""
+
+
+def curve_of(event: Event) -> Curve:
+    """The curve that an event's details describe, on the event's clock."""
+    details = event.details
+    stroke_s = event.start - details["travel_s"]
+    return Curve(stroke_s, details["d0_sqrt_s"], details["nose_hz"] or np.inf)
 
 
 class TraceFinder:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fieldear import Array, Block, Event, Panel, Span, Trace
 from fieldear.toolkit.overview import spectrogram
-from fieldear_whistler.dispersion import Curve
+from fieldear_whistler.finder import curve_of
 
 TOP_HZ = 10_000
 FRAME_S = 0.016
@@ -42,8 +42,5 @@ def panel(blocks: Iterable[Block], events: Sequence[Event]) -> Panel:
 
 def _line(event: Event, origin: float) -> Array:
     """(2, points): times and frequencies, ending in the NaN that parts it from the next."""
-    details = event.details
-    stroke_s = event.start - origin - details["travel_s"]
-    curve = Curve(stroke_s, details["d0_sqrt_s"], details["nose_hz"] or np.inf)
-    frequency_hz = np.geomspace(details["low_hz"], details["high_hz"], POINTS)
-    return np.c_[[curve.arrival_s(frequency_hz), frequency_hz], [np.nan, np.nan]]
+    frequency_hz = np.geomspace(event.details["low_hz"], event.details["high_hz"], POINTS)
+    return np.c_[[curve_of(event).arrival_s(frequency_hz) - origin, frequency_hz], [np.nan, np.nan]]

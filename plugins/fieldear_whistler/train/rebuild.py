@@ -28,10 +28,10 @@ TAIL = 25
 @dataclass(frozen=True)
 class Plan:
     mixed_scenes: int = 2_800
-    first_batches: int = 3_000
-    mined_scenes: int = 3_000
-    second_batches: int = 8_000
-    threshold_scenes: int = 1_000
+    first_batches: int = 1_500
+    mined_scenes: int = 1_500
+    second_batches: int = 6_000
+    threshold_scenes: int = 600
 
 
 def rebuild(job: Job, out: Path, plan: Plan) -> None:
