@@ -118,7 +118,7 @@ def shaft_rates() -> None:
             ratios.append(shaft.rate_hz / ship.shaft_hz)
     right = (abs(np.array(ratios) - 1) < 0.04).sum()
     print(
-        f"{SIMULATED_SHIPS} simulated windows: {len(ratios)} give a shaft rate, {right} within 4%"
+        f"{SIMULATED_SHIPS} simulated ships: {len(ratios)} give a shaft rate, {right} within 4%"
     )
 
 

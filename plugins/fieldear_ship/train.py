@@ -13,6 +13,7 @@ from fieldear.toolkit.model import Model, ModelCard, save_model
 from fieldear.training import BACKGROUND, Example, Job, Table, Trainer
 from fieldear_ship import paper
 from fieldear_ship.detector import FEATURES, SHIPPED, ShipDetector
+from fieldear_ship.lofar import WINDOW_S
 from fieldear_ship.training import augment, datasets, presence, rows
 from fieldear_ship.training.classes import ClassModel
 from fieldear_ship.training.corpus import VESSEL, Corpus, is_vessel, meaning, table, vessel_labels
@@ -25,6 +26,8 @@ SIMULATED = "simulated sounds"
 
 
 class ShipTrainer(Trainer):
+    shortest_s = WINDOW_S
+
     def __init__(self, detector: type[Detector], job: Job) -> None:
         super().__init__(detector, job)
         self._settings = ShipDetector.Settings.parse(job.settings)
