@@ -8,7 +8,7 @@ from pathlib import Path
 from fieldear.config import Config
 
 IDLE_S = 120.0
-NICENESS = 10
+NICENESS = 3
 
 
 def serve(listener: socket.socket, config: Config, folder: Path, idle_s: float = IDLE_S) -> None:

@@ -75,6 +75,11 @@ export function facts(pairs) {
   return h("dl.facts", {}, given.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))));
 }
 
+/** A message of the station's, in which `backticks` mark a command. */
+export function prose(text) {
+  return text.split("`").map((part, i) => (i % 2 ? h("code", {}, part) : part));
+}
+
 let toastTimer;
 
 export function toast(text) {

@@ -8,16 +8,25 @@ const POLL_MS = 2000;
 const REVIEW_TONES = { confirmed: "good", rejected: "bad", relabelled: "warn", missed: "warn" };
 
 export function badges(event) {
+  return [...marks(event), simulated(event) && h("span.chip", {}, "simulated")];
+}
+
+function simulated(event) {
+  return event.details.simulated === true;
+}
+
+function marks(event) {
   return [
     event.state === "open" && h("span.chip.warn", {}, "ongoing"),
     event.test && h("span.chip", {}, "test"),
-    event.details.simulated === true && h("span.chip", {}, "simulated"),
     event.review && h(`span.chip.${REVIEW_TONES[event.review] ?? "warn"}`, {}, event.review),
   ];
 }
 
-export function lasting(event) {
-  return duration((Date.parse(event.end) - Date.parse(event.start)) / 1000);
+/** Its confidence and its length, as words. */
+export function summary(event) {
+  const length = duration((Date.parse(event.end) - Date.parse(event.start)) / 1000).replace(" ", "\u00a0");
+  return event.review === "missed" ? [length] : [percent(event.confidence), length];
 }
 
 /** Reads `api/events?FILTER&limit=N&before=CURSOR`, which gives {events, next: CURSOR or null}. */
@@ -117,12 +126,12 @@ export class EventList {
   }
 
   #cells(event) {
-    const about = [this.origin(event), event.review !== "missed" && percent(event.confidence), lasting(event)];
+    const about = [this.origin(event), ...summary(event), simulated(event) && "simulated"];
     return [
       dot(event.detector),
       h("span.what", {},
-        h("span.title", {}, h("b", {}, event.label), badges(event)),
-        h("small", {}, about.filter(Boolean).join(" · "))),
+        h("span.title", {}, h("b", {}, event.label), marks(event)),
+        h("small", {}, about.filter((part) => part && part !== event.label).join(" · "))),
       h("time", { datetime: event.start }, clock(event.start), h("small", {}, day(event.start))),
     ];
   }

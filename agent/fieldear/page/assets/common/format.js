@@ -38,5 +38,6 @@ function plain(value) {
   if (typeof value === "number") return number(value);
   if (typeof value === "boolean") return value ? "yes" : "no";
   if (Array.isArray(value)) return value.map(plain).join(", ");
-  return typeof value === "object" ? JSON.stringify(value) : value;
+  if (typeof value !== "object") return value;
+  return Object.entries(value).map(([key, each]) => `${key}: ${plain(each)}`).join("; ");
 }

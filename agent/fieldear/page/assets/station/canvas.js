@@ -64,7 +64,7 @@ export function stroke(context, points, dashes = []) {
 /** Up to about `most` round numbers within a range. */
 export function ticks(range, most) {
   const [low, high] = [Math.min(...range), Math.max(...range)];
-  const rough = (high - low) / Math.max(2, most);
+  const rough = (high - low) / Math.max(3, most);
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
   const first = Math.ceil(low / step - 1e-9);

@@ -2,8 +2,8 @@
 
 import { address, every, get, send } from "../common/api.js";
 import { dot, facts, fill, h, icon, refill, toast } from "../common/dom.js";
-import { badges, lasting } from "../common/event-list.js";
-import { clock, day, detail, percent } from "../common/format.js";
+import { badges, summary } from "../common/event-list.js";
+import { clock, day, detail } from "../common/format.js";
 import { route } from "../common/shell.js";
 import { askLabel } from "./ask.js";
 import { panelView } from "./panel.js";
@@ -20,7 +20,8 @@ export class EventPane {
   #speed = 1;
   #panels = [];
   #closing = new AbortController();
-  #title = h("div");
+  #title = h("div.line.wrap");
+  #summary = h("p.faint.summary");
   #verdicts = h("div.verdicts");
   #player = h("div.line.wrap.player", { hidden: true });
   #figure = h("div.panels");
@@ -36,7 +37,7 @@ export class EventPane {
         this.#title,
         go("Newer (K)", "up", () => step(-1), ".push"),
         go("Older (J)", "down", () => step(1))),
-      this.#verdicts, this.#player, this.#figure, this.#facts);
+      this.#summary, this.#verdicts, this.#player, this.#figure, this.#facts);
     every(POLL_MS, this.#closing.signal, () => this.#load(), (error) => {
       if (!this.#event) this.#say(`This event cannot be shown: ${error.message}.`);
     });
@@ -82,9 +83,8 @@ export class EventPane {
     if (this.#event?.revision >= event.revision) return;
     this.#event = event;
     const missed = event.review === "missed";
-    fill(this.#title,
-      h("div.line.wrap", {}, dot(event.detector), h("h1", {}, event.label), badges(event)),
-      h("small", {}, `${day(event.start)}, ${clock(event.start)} · ${lasting(event)}${missed ? "" : ` · ${percent(event.confidence)} confident`}`));
+    fill(this.#title, dot(event.detector), h("h1", {}, event.label), badges(event));
+    fill(this.#summary, [`${day(event.start)}, ${clock(event.start)}`, ...summary(event)].join(" · "));
     const button = (name, picture, key, tone, review) =>
       h(`button.${tone}`, { onclick: () => this.press(event.review === review && key !== "l" ? "u" : key), "aria-pressed": String(event.review === review) },
         icon(picture), name, h("kbd", {}, key.toUpperCase()));
@@ -111,8 +111,8 @@ export class EventPane {
 
   #showPlayer({ speed, format, bytes }) {
     const size = bytes < 1e6 ? `${Math.ceil(bytes / 1e3)} kB` : `${(bytes / 1e6).toFixed(1)} MB`;
-    const download = h("a.button.quiet.download", { href: `api/${this.path}/clip`, download: true, title: "Download the clip" },
-      icon("download"), `${format.toUpperCase()}, ${size}`);
+    const download = h("a.button.quiet.download", { href: `api/${this.path}/clip`, download: true, title: "Download the clip", "aria-label": "Download the clip" },
+      icon("download"), h("span", {}, `${format.toUpperCase()}, ${size}`));
     const audio = (this.#audio = speed && h("audio", { controls: true, preload: "metadata", onplay: () => this.#follow(), onseeked: () => this.#follow() }));
     const setSpeed = (times) => {
       this.#speed = Number(times);

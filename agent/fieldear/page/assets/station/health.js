@@ -1,11 +1,11 @@
 // The station's health in plain words.
 
-import { facts, h, icon, refill } from "../common/dom.js";
+import { facts, h, icon, prose, refill } from "../common/dom.js";
 import { count, duration, number } from "../common/format.js";
 import { station } from "./station.js";
 
 export function healthCard(signal) {
-  const [heading, remarks, figures] = [h("h2"), h("div"), h("div")];
+  const [heading, remarks, figures] = [h("h2"), h("div"), h("div.figures")];
   const onclick = () => (unfold.ariaExpanded = String(node.classList.toggle("open")));
   const unfold = h("button.quiet.push.unfold", { onclick, "aria-expanded": "false" }, "Details", icon("down"));
   const node = h("section.card.stack.health", {}, h("div.line", {}, heading, unfold), remarks, figures);
@@ -14,7 +14,7 @@ export function healthCard(signal) {
     refill(heading, headline(health), String);
     const problems = health?.problems ?? [];
     remarks.hidden = !problems.length;
-    refill(remarks, problems, () => h("ul.bad", {}, problems.map((problem) => h("li", {}, problem))));
+    refill(remarks, problems, () => h("ul.bad", {}, problems.map((problem) => h("li", {}, prose(problem)))));
     refill(figures, health ? figuresOf(health) : [], facts);
   });
   return node;

@@ -1,9 +1,9 @@
 // The Now tab: each source with its detectors, the station's health and the latest events.
 
 import { every, get, send } from "../common/api.js";
-import { colourOf, dot, h, icon, refill, toast } from "../common/dom.js";
+import { colourOf, dot, h, icon, prose, refill, toast } from "../common/dom.js";
 import { EventList } from "../common/event-list.js";
-import { count, duration, number } from "../common/format.js";
+import { capital, count, duration, number } from "../common/format.js";
 import { link } from "../common/shell.js";
 import { askLabel } from "./ask.js";
 import { painter, stroke } from "./canvas.js";
@@ -43,7 +43,7 @@ function sourceCard(name, rows, signal) {
     live.node.classList.toggle("stale", station.health === null || source?.state === "fault");
     if (!source) return;
     refill(about, [describe(source), source.state], ([text, state]) => [text, stateChip(state)]);
-    refill(problem, source.problem ?? "", (text) => text || null);
+    refill(problem, source.problem ?? "", (text) => (text ? prose(capital(text)) : null));
   });
   return h("section.card.flush.source", {},
     h("header.line", {}, h("h2", {}, name), about), live.node, live.level, problem, rows.map((row) => row.node));
@@ -66,7 +66,7 @@ function detectorRow(name, signal) {
     refill(state, [detector.state, detector.active], () =>
       stateChip(detector.state) || (Boolean(detector.active) && h("span.chip.good", {}, "event under way")));
     refill(remarks, [detector.problem, detector.notices], ([problem, notices]) =>
-      [problem && h("p.bad", {}, problem), notices.map((notice) => h("p.faint", {}, notice))]);
+      [problem && h("p.bad", {}, prose(problem)), notices.map((notice) => h("p.faint", {}, prose(capital(notice))))]);
   });
   const keep = h("button.quiet.push", { onclick: () => keepMinute(name), title: "Keep the last minute as an example" }, icon("keep"), "Missed one?");
   const node = h("div.detector", {}, h("div.line", {}, dot(name), h("b", {}, name), state, keep), canvas, reading, remarks);

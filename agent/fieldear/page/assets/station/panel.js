@@ -74,7 +74,7 @@ function axes(context, width, height, colour, panel) {
   const place = (x, y) => [box.x + ((x - xs[0]) / (xs[1] - xs[0])) * box.width, bottom - ((y - ys[0]) / (ys[1] - ys[0])) * box.height];
   Object.assign(context, { strokeStyle: colour("var(--line)"), fillStyle: colour("var(--faint)"), textAlign: "right" });
   if (!bare) {
-    for (const tick of ticks(ys, box.height / 28)) {
+    for (const tick of ticks(ys, box.height / 22)) {
       const [, y] = place(0, tick);
       stroke(context, [[box.x - 3, y], [right, y]]);
       context.fillText(short(tick), box.x - 5, y, MARGIN.left - 18);
@@ -154,7 +154,7 @@ function drawTrace(context, { place }, { x, y, style }, colour) {
   const points = x.map((each, i) => (each === null || y[i] === null ? null : place(each, y[i])));
   Object.assign(context, { strokeStyle: colour, fillStyle: colour, lineWidth: points.length > 600 ? 1 : 1.6 });
   if (style !== "points") return stroke(context, points, style === "dashed" ? [5, 4] : []);
-  const radius = points.length > 200 ? 1.5 : points.length > 3 ? 2.5 : 4;
+  const radius = points.length > 200 ? 1.6 : 3;
   for (const point of points.filter(Boolean)) {
     context.beginPath();
     context.arc(...point, radius, 0, 2 * Math.PI);

@@ -1,0 +1,148 @@
+import base64
+import socket
+import threading
+import time
+
+import pytest
+from starlette.routing import Route
+
+from fieldear import FieldearError
+from fieldear.config import PageConfig
+from fieldear.page.guard import Access
+from fieldear.page.web import Json, Server, make_app
+
+PASSWORD = "cörrect horse"
+PUBLIC = "https://ear.example/hill"
+
+
+@pytest.fixture
+def start(tmp_path, client):
+    """Serves a page with one route, and gives its client."""
+    (assets := tmp_path / "assets").mkdir()
+    (assets / "main.js").write_text("// mine")
+    (tmp_path / "secret.txt").write_text("secret")
+    running = []
+
+    def start(password=None, public_url=None, **options):
+        access = Access.of(PageConfig(password=password), public_url, tmp_path)
+        routes = [Route("/api/data", lambda _: Json("data"), methods=["GET", "POST"])]
+        server = Server(make_app(routes, assets, access), **options)
+        listener = socket.create_server(("127.0.0.1", 0))
+        ask = client(f"http://127.0.0.1:{listener.getsockname()[1]}/")
+        ask.thread = threading.Thread(target=server.serve_on, args=(listener,))
+        ask.thread.start()
+        running.append((server, ask.thread))
+        return ask
+
+    yield start
+    for server, thread in running:
+        server.should_exit = True
+        thread.join()
+
+
+def sign_in(ask, **headers):
+    return ask("api/session", {"password": PASSWORD}, **headers).headers["set-cookie"]
+
+
+def test_without_a_password_only_loopback_names_are_answered(start):
+    ask = start()
+    for host in ("localhost:8420", "LOCALHOST", "127.0.0.1:1", "[::1]:8420"):
+        assert ask("api/data", host=host).json == "data"
+    for host in ("rebound.example", "localhost.example", "127.0.0.1.example", "192.0.2.1", "[", ""):
+        assert ask("api/data", host=host).status == 421
+
+
+def test_with_a_password_the_machines_own_names_are_answered_too(start):
+    ask = start(PASSWORD, PUBLIC)
+    cookie = sign_in(ask).partition(";")[0]
+    machine = socket.gethostname().partition(".")[0]
+    for host in ("192.0.2.1:8420", f"{machine}.local", "ear.example"):
+        assert ask("api/data", host=host, cookie=cookie).status == 200
+    for host in ("rebound.example", f"{machine}.example"):
+        assert ask("api/data", host=host, cookie=cookie).status == 421
+
+
+def test_another_site_can_link_to_the_page_and_do_nothing_else(start):
+    ask = start()
+    assert ask("", sec_fetch_site="cross-site").status == 200
+    assert ask("api/data", {}, origin=ask.url[:-1], sec_fetch_site="same-origin").status == 200
+    for site in ("cross-site", "same-site"):
+        assert ask("api/data", sec_fetch_site=site).status == 403
+    for origin in ("https://other.example", "null", "http://127.0.0.1:1"):
+        assert ask("api/data", {}, origin=origin).status == 403
+    assert ask("api/data", b"{}", content_type="text/plain").status == 415
+
+
+def test_a_proxy_may_rewrite_the_host(start):
+    cookie = sign_in(start(PASSWORD, PUBLIC), origin="https://ear.example")
+    assert {"Secure", "HttpOnly", "SameSite=lax"} <= set(cookie.split("; "))
+
+
+def test_every_answer_forbids_foreign_scripts_and_frames(start):
+    ask = start()
+    for answer in (ask(""), ask("nothing"), ask("app/main.js"), ask("", host="x.example")):
+        policy = answer.headers["content-security-policy"]
+        assert "default-src 'self'" in policy
+        assert "frame-ancestors 'none'" in policy
+
+
+@pytest.mark.parametrize("up", ["../", "..%2f", "%2e%2e/", "..%5c", "%00/../", "/"])
+def test_no_path_leaves_the_assets(start, tmp_path, up):
+    ask = start()
+    assert ask("app/main.js").content == b"// mine"
+    assert ask(f"app/{up}secret.txt").status == 404
+    assert ask(f"app/{up}{tmp_path}/secret.txt").status == 404
+
+
+def test_a_password_is_needed_on_loopback_too(start):
+    ask = start(PASSWORD)
+    for path in ("", "api/data", "app/main.js", "nothing", "common/style.css/../../api/data"):
+        assert ask(path).status == 401
+    assert b'type="password"' in ask("").content
+    basic = base64.b64encode(f"anyone:{PASSWORD}".encode()).decode()
+    for header in (f"Basic {basic}", f"Bearer {PASSWORD}".encode()):
+        assert ask("api/data", authorization=header).json == "data"
+    for header in ("Basic !", "Basic é", "Bearer", "Bearer wrong"):
+        assert ask("api/data", authorization=header).status == 401
+
+
+def test_a_session_outlives_the_process_but_not_the_password_or_its_time(start, monkeypatch):
+    cookie = sign_in(start(PASSWORD)).partition(";")[0]
+    again = start(PASSWORD)
+    assert again("api/data", cookie=cookie).status == 200
+    assert again("api/data", cookie=cookie.replace("=", "=9")).status == 401
+    assert start("another")("api/data", cookie=cookie).status == 401
+    later = time.time() + 31 * 86_400
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert again("api/data", cookie=cookie).status == 401
+
+
+def test_guessing_is_stopped_and_a_session_goes_on(start):
+    ask = start(PASSWORD)
+    cookie = sign_in(ask).partition(";")[0]
+    guesses = (
+        ask("api/session", {"password": str(n)}, x_forwarded_for=f"192.0.2.{n}") for n in range(11)
+    )
+    assert [answer.status for answer in guesses] == [401] * 10 + [429]
+    assert ask("api/data", authorization=f"Bearer {PASSWORD}".encode()).status == 429
+    assert ask("api/data", cookie=cookie).status == 200
+
+
+def test_bad_bodies_are_refused(start):
+    ask = start(PASSWORD)
+    assert ask("api/session", {"password": "x" * 5_000}).status == 413
+    for body in (b"{", b"[" * 2_000, b'{"password": "\\ud800"}', {"password": 1}):
+        assert ask("api/session", body).status == 400
+
+
+def test_an_empty_password_file_opens_nothing(tmp_path):
+    (tmp_path / "empty").write_text("\n")
+    page = PageConfig.parse({"host": "0.0.0.0", "password_file": "empty"}, tmp_path)
+    with pytest.raises(FieldearError, match="empty"):
+        Access.of(page, None, tmp_path)
+
+
+def test_the_server_ends_when_nobody_asks(start):
+    ask = start(idle_s=0.2)
+    ask.thread.join(60)
+    assert not ask.thread.is_alive()
