@@ -52,6 +52,8 @@ class Detector:
     """Detections that are this close merge. With None, each is an event."""
     lag_s: float = 0.0
     """How long before the current window a detection may start."""
+    patience_s: float = 0.0
+    """How long a whole window may wait for more, up to 1 s. Fewer wake-ups save power."""
     lead_in_s: float = 2.0
     """An evidence clip begins this long before its event..."""
     clip_s: float = 20.0

@@ -1,6 +1,7 @@
 """The `fieldear` command. Each subcommand is a module here, imported only when it is run."""
 
 import importlib
+import io
 import os
 import sqlite3
 import sys
@@ -65,6 +66,8 @@ def _root(
 
 def main() -> None:
     start_logging()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="fieldear")
     except FieldearError as error:

@@ -77,4 +77,4 @@ def _cost(survey: Survey, detector: str, like: Block | None) -> Cost:
 
 def _recent_mib(block: Block | None) -> float:
     """The last minute, which the station keeps for clips."""
-    return RECENT_S * block.rate_hz * block.samples[:, :1].nbytes / 2**20 if block else 0
+    return RECENT_S * block.rate_hz * len(block.samples) * 2 / 2**20 if block else 0

@@ -1,5 +1,6 @@
 """One detector, with the windowing before it and the merging after it."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 
 from fieldear.api.blocks import Block, Window
@@ -27,6 +28,11 @@ class Pipeline:
         self._windower: Windower | None = None
         self._stuck = StuckInput()
         self._last: Window | None = None
+
+    @property
+    def next_window_at(self) -> float:
+        """No window is whole before the source has reached this time."""
+        return self._windower.next_window_at if self._windower else -math.inf
 
     def feed(self, block: Block) -> Iterator[Event]:
         self._refuse_unsuitable(block)

@@ -30,6 +30,11 @@ class Windower:
         self._pending_from = self._pending_to = self._next = 0
         """Positions in the resampled stream."""
 
+    @property
+    def next_window_at(self) -> float:
+        ahead_s = self._resampler.reach / self._source_rate_hz
+        return self._time_of(self._next) + self._length / self._rate_hz + ahead_s - 1e-4
+
     def continues(self, block: Block) -> bool:
         latest = self._latest
         return (

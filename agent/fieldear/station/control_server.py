@@ -80,7 +80,7 @@ class ControlServer:
             case {"source": str(name)} if name not in sources:
                 send_json(connection, {"error": f"no source '{name}': {suggest(name, sources)}"})
             case {"ask": "recent", "source": str(name)}:
-                for block in sources[name].recent.cut():
+                for block in sources[name].recent.cut().blocks():
                     send_block(connection, block)
             case {"ask": "listen", "source": str(name)}:
                 _stream(connection, sources[name])
@@ -89,6 +89,7 @@ class ControlServer:
 def _stream(connection: Connection, source: SourceRunner) -> None:
     inbox = Inbox()
     source.listeners.add(inbox)
+    source.reschedule()
     try:
         while source.running:
             if isinstance(item := inbox.get(1), Delivery):

@@ -8,7 +8,6 @@ from fieldear.config import Config
 from fieldear.service import Service
 from fieldear.station.detector_runner import DetectorRunner
 from fieldear.station.evidence import ClipWriter
-from fieldear.station.host_clock import HostClock
 from fieldear.station.inbox import Barrier
 from fieldear.station.notifier_runner import NotifierRunner
 from fieldear.station.nursery import Nursery
@@ -22,19 +21,12 @@ from fieldear.store.storage import Storage
 class Crew:
     """Its dictionaries are replaced and never changed, so any thread may read them."""
 
-    def __init__(
-        self, nursery: Nursery, storage: Storage, recorder: Recorder, clock: HostClock
-    ) -> None:
+    def __init__(self, nursery: Nursery, storage: Storage, recorder: Recorder) -> None:
         self.sources: dict[str, SourceRunner] = {}
         self.detectors: dict[str, DetectorRunner] = {}
         self.notifiers: dict[str, NotifierRunner] = {}
         self.clips = ClipWriter(storage)
-        self._nursery, self._storage, self._recorder, self._clock = (
-            nursery,
-            storage,
-            recorder,
-            clock,
-        )
+        self._nursery, self._storage, self._recorder = nursery, storage, recorder
         self._runners: dict[Key, Runner] = {}
         self._inputs: dict[str, tuple[str, ...]] = {}
         self.clips.start()
@@ -84,7 +76,7 @@ class Crew:
     def _hire(self, key: Key, config: Config) -> Runner:
         kind, name = key
         if kind == "source":
-            source = SourceRunner(name, self._nursery, self._storage.data_dir, self._clock)
+            source = SourceRunner(name, self._nursery, self._storage.data_dir)
             source.inputs_ended = functools.partial(self._inputs_ended, name)
             return source
         if kind == "notifier":
@@ -101,6 +93,8 @@ class Crew:
                 *(self.sources[other] for other, inputs in self._inputs.items() if name in inputs),
             ]
             source.consumers = [runner.inbox for runner in fed]
+            for inbox in source.consumers:
+                inbox.on_due = source.reschedule
 
     def _inputs_ended(self, name: str) -> bool:
         inputs = map(self.sources.get, self._inputs.get(name, ()))

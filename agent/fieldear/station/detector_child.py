@@ -31,6 +31,8 @@ class Done(NamedTuple):
     """The answer to a block, after its events."""
 
     windows: int
+    due: float
+    """The stream time at which it next wants samples."""
     score: float | None
     threshold: float | None
     remarks: tuple[list[str], list[str]] | None
@@ -56,7 +58,8 @@ def run_detector(connection: Connection, spec: Spec) -> None:
         if time.monotonic() - remarked_at > REMARKS_EVERY_S:
             remarked_at = time.monotonic()
             remarks = _short(detector.notices()), _short(detector.faults())
-        return Done(pipeline.windows, peak, _finite(detector.threshold), remarks)
+        due = pipeline.next_window_at + detector.patience_s
+        return Done(pipeline.windows, due, peak, _finite(detector.threshold), remarks)
 
     pipeline = Pipeline(detector, on_window)
     connection.send(_traits(detector))

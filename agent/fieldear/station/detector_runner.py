@@ -95,7 +95,7 @@ class DetectorRunner(Runner):
                     if block.gap:  # First, so that what was pending keeps its clock and its clip.
                         self._finish(worker)
                     self.tracker.follow(delivery)
-                    self._evidence.history.add(block)
+                    self._evidence.history.add(delivery.kept, gap=block.gap)
                     self._exchange(worker, block)
                     self._evidence.cut_due(block.end)
                     proven = time.monotonic() - began > PROVEN_AFTER_S
@@ -141,6 +141,7 @@ class DetectorRunner(Runner):
         finally:
             self._record(events)
         self.windows, self.threshold = self._windows_before + answer.windows, answer.threshold
+        self.inbox.expect(answer.due)
         self._remarks = answer.remarks or self._remarks
         return answer.score
 

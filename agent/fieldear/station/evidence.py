@@ -4,11 +4,10 @@ import contextlib
 import queue
 from typing import NamedTuple
 
-from fieldear.api.blocks import Block
 from fieldear.api.event import Event
 from fieldear.service import Service
 from fieldear.station.detector_child import Traits
-from fieldear.station.history import History
+from fieldear.station.history import Excerpt, History
 from fieldear.store.clips import Clip, make_clip
 from fieldear.store.storage import Storage
 
@@ -22,13 +21,13 @@ class ClipWriter(Service):
     def __init__(self, storage: Storage) -> None:
         super().__init__("clips")
         self._storage = storage
-        self._queue: queue.Queue[tuple[str, list[Block]] | None] = queue.Queue(QUEUE)
+        self._queue: queue.Queue[tuple[str, Excerpt] | None] = queue.Queue(QUEUE)
         self._jammed = False
 
-    def add(self, event_id: str, blocks: list[Block]) -> None:
+    def add(self, event_id: str, excerpt: Excerpt) -> None:
         """Waits a little in a burst of events, but a stalled card costs clips and not alerts."""
         try:
-            self._queue.put((event_id, blocks), timeout=0 if self._jammed else WAIT_FOR_WRITER_S)
+            self._queue.put((event_id, excerpt), timeout=0 if self._jammed else WAIT_FOR_WRITER_S)
             self._jammed = False
         except queue.Full:
             self._jammed = True
@@ -46,8 +45,9 @@ class ClipWriter(Service):
             size = 0
             with contextlib.suppress(queue.Empty):
                 while size < BATCH_BYTES and (job := self._queue.get(not clips, timeout=10)):
-                    clips.append(make_clip(*job))
-                    size += len(clips[-1].content)
+                    if blocks := list(job[1].blocks()):
+                        clips.append(make_clip(job[0], blocks))
+                        size += len(clips[-1].content)
             self._storage.save_clips(clips)
 
 
@@ -80,8 +80,7 @@ class Evidence:
 
     def cut_due(self, now: float) -> None:
         for event_id in [key for key, wanted in self._wanted.items() if wanted.end <= now]:
-            if blocks := self.history.cut(*self._wanted.pop(event_id)):
-                self._writer.add(event_id, blocks)
+            self._writer.add(event_id, self.history.cut(*self._wanted.pop(event_id)))
 
     def cut_all(self) -> None:
         self.cut_due(float("inf"))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from fieldear.api.blocks import Block
+from fieldear.station.history import Kept, weight
 
 MAX_BYTES = 32 * 2**20
 MAX_WAIT_S = 15.0
@@ -19,6 +20,7 @@ PATIENT_DEPTH = 4
 class Delivery:
     source: str
     block: Block
+    kept: Kept
     clock_offset_s: float
     """How the host's clock stood when the block arrived."""
     at: float = field(default_factory=time.monotonic)
@@ -32,13 +34,11 @@ class Barrier:
     passed: threading.Event = field(default_factory=threading.Event, compare=False)
 
 
-def weight(block: Block) -> int:
-    """About how many bytes a block takes."""
-    return 1_000 + sum(getattr(each, "nbytes", 0) for each in (block.samples, *block.meta.values()))
-
-
 class Inbox:
     def __init__(self) -> None:
+        self.due = -float("inf")
+        """The stream time before which its consumer has no use for samples."""
+        self.on_due: Callable[[], None] = lambda: None
         self.dropped_blocks = 0
         self.dropped_at = -float("inf")
         self._items: deque[Delivery | Barrier] = deque()
@@ -58,6 +58,10 @@ class Inbox:
         with self._changed:
             self._working = working
             self._changed.notify_all()
+
+    def expect(self, due: float) -> None:
+        self.due = due
+        self.on_due()
 
     def put(self, item: Delivery | Barrier, max_wait_s: float = MAX_WAIT_S) -> None:
         """Never waits. An overflow drops everything, as that leaves the longest unbroken runs."""

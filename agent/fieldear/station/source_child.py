@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Generator
 from dataclasses import replace
+from multiprocessing import reduction
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,9 +18,11 @@ from fieldear.api.blocks import Block
 from fieldear.api.errors import SourceError
 from fieldear.api.source import Source, SourceContext
 from fieldear.pipeline.vetting import plain_details
+from fieldear.station.gather import Appointment, Gatherer
+from fieldear.station.host_clock import HostClock
 from fieldear.station.spec import Spec
 
-REPORT_EVERY_S = 0.5
+REPORT_EVERY_S = 1.0
 CONSTANT_AFTER_S = 3.0
 CONSTANT_AFTER_SAMPLES = 20
 
@@ -35,6 +38,11 @@ class Report(NamedTuple):
     counts: dict[str, int]
     details: dict[str, Any]
     problem: str | None
+
+
+class Stamped(NamedTuple):
+    block: Block
+    clock_offset_s: float
 
 
 class Settle(NamedTuple):
@@ -63,6 +71,9 @@ class _Context(SourceContext):
         self._connection = connection
         self._sending = threading.RLock()
         self._reported = Report({}, {}, None)
+        self._clock = HostClock()
+        appointment = Appointment(reduction.recv_handle(connection))
+        self._gatherer = Gatherer(appointment, lambda *pair: connection.send(Stamped(*pair)))
 
     def settle(self, *, finish: bool) -> None:
         self.send(Settle(finish))
@@ -76,7 +87,16 @@ class _Context(SourceContext):
 
     def send(self, message: Any) -> None:
         with self._sending:
+            self._gatherer.flush()
             self._connection.send(message)
+
+    def flush(self) -> None:
+        with self._sending:
+            self._gatherer.flush()
+
+    def send_block(self, block: Block) -> None:
+        with self._sending:
+            self._gatherer.add(block, self._clock.offset_s())
 
     def send_report(self) -> None:
         constant = "the input is constant: check the sensor and its cable" * self.constant
@@ -85,12 +105,14 @@ class _Context(SourceContext):
             report = Report(dict(self.counts), plain_details(self.details), problem)
             if report != self._reported:
                 self._reported = report
-                self.send(report)
+                self._connection.send(report)
 
     def keep_reporting(self) -> None:
         with contextlib.suppress(OSError):
             while True:
                 time.sleep(REPORT_EVERY_S)
+                with self._sending:
+                    self._gatherer.flush_if_stale()
                 self.send_report()
 
 
@@ -108,7 +130,8 @@ def run_source(connection: Connection, spec: Spec, state_dir: Path) -> None:
     except _Stopped:
         os._exit(0)
     finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        context.flush()
         context.send_report()
     context.send(ENDED)
 
@@ -138,7 +161,7 @@ def _forward(blocks: Generator[Block, None, None], context: _Context, *, watch: 
             )
             limit = max(CONSTANT_AFTER_S * block.rate_hz, CONSTANT_AFTER_SAMPLES)
             context.constant = flat_samples >= limit
-        context.send(replace(block, gap=True) if lost else block)
+        context.send_block(replace(block, gap=True) if lost else block)
         lost = False
 
 

@@ -9,12 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from fieldear.api.blocks import Block
-from fieldear.station.history import History
-from fieldear.station.host_clock import STEP_S, HostClock
+from fieldear.station.gather import Appointment
+from fieldear.station.history import History, Kept
+from fieldear.station.host_clock import STEP_S
 from fieldear.station.inbox import Barrier, Delivery, Inbox
 from fieldear.station.nursery import Nursery
 from fieldear.station.runner import Runner
-from fieldear.station.source_child import ENDED, Receive, Report, Settle, Traits, run_source
+from fieldear.station.source_child import (
+    ENDED,
+    Receive,
+    Report,
+    Settle,
+    Stamped,
+    Traits,
+    run_source,
+)
 from fieldear.station.spec import Spec
 from fieldear.station.worker import START_TIMEOUT_S, SilenceError, Worker, WorkerError
 
@@ -27,7 +36,7 @@ class SourceRunner(Runner):
     kind = "source"
     restart_waits_s = (0.5, 2)
 
-    def __init__(self, table: str, nursery: Nursery, data_dir: Path, clock: HostClock) -> None:
+    def __init__(self, table: str, nursery: Nursery, data_dir: Path) -> None:
         super().__init__(table, nursery)
         self.consumers: list[Inbox] = []
         self.listeners: set[Inbox] = set()
@@ -35,7 +44,7 @@ class SourceRunner(Runner):
         self.inputs_ended: Callable[[], bool] = lambda: False
         self.recent = History(RECENT_S)
         self._state_dir = data_dir / "sources" / table
-        self._clock = clock
+        self._appointment = Appointment()
         self._traits = Traits(True, None, 0, True)
         self._report = Report({}, {}, None)
         self._earlier_counts: Counter[str] = Counter()
@@ -52,12 +61,19 @@ class SourceRunner(Runner):
             "details": self._report.details,
         }
 
+    def reschedule(self) -> None:
+        inboxes = [*self.consumers, *self.listeners]
+        dues = (inbox.due for inbox in inboxes) if self._traits.live else ()
+        self._appointment.due = min(dues, default=-math.inf)
+
     def work(self, spec: Spec) -> None:
         self._earlier_counts += Counter(self._report.counts)
         self._report = Report({}, {}, None)
         with self.spawn(spec, run_source, self._state_dir) as worker:
             try:
+                worker.send_descriptor(self._appointment.descriptor)
                 self._traits = worker.receive(START_TIMEOUT_S)
+                self.reschedule()
                 self.inbox.working = True
                 self._relay(worker)
             finally:
@@ -82,12 +98,12 @@ class SourceRunner(Runner):
         while time.monotonic() < deadline:
             self.while_waiting()
             try:
-                message = worker.receive(min(1, deadline - time.monotonic()))
+                message = worker.receive(min(2, deadline - time.monotonic()))
             except SilenceError:
                 message = None
             match message:
-                case Block():
-                    self._deliver(message, first=first)
+                case Stamped(block, offset_s):
+                    self._deliver(block, offset_s, first=first)
                     deadline, first = time.monotonic() + stall_s, False
                 case Report():
                     self._report = message
@@ -108,15 +124,15 @@ class SourceRunner(Runner):
                 self.report(problem)
         raise WorkerError(f"no data for {stall_s:g} s")
 
-    def _deliver(self, block: Block, *, first: bool) -> None:
-        offset_s, last = self._clock.offset_s(), self._last
+    def _deliver(self, block: Block, offset_s: float, *, first: bool) -> None:
+        last = self._last
         stepped = last and block.clock == "host" and abs(offset_s - last.clock_offset_s) > STEP_S
         if first or stepped:
             block = replace(block, gap=True)
         if last and block.gap and self._traits.live:
             self._earlier_counts["gaps"] += 1
-        delivery = self._last = Delivery(self.table, block, offset_s)
-        self.recent.add(block)
+        delivery = self._last = Delivery(self.table, block, Kept(block), offset_s)
+        self.recent.add(delivery.kept)
         for inbox in self.consumers:
             if self._traits.live:
                 inbox.put(delivery)

@@ -49,7 +49,7 @@ class Station:
         config = blueprint.config
         self._storage = Storage(config.station.data_dir, config.storage)
         self._recorder = Recorder(config, self._storage, clock, self._on_queued)
-        self._crew = Crew(nursery, self._storage, self._recorder, clock)
+        self._crew = Crew(nursery, self._storage, self._recorder)
         self._courier = Courier(self._storage)
         self._page: PageRunner | None = None
         self._applied: Config | None = None

@@ -20,7 +20,7 @@ from fieldear.station.nursery import Nursery
 START_TIMEOUT_S = 60.0
 """For importing a plugin and building it. A Pi Zero on a cold card is slow."""
 MAX_PROBLEM_LENGTH = 500
-CHECK_EVERY_S = 0.25
+CHECK_EVERY_S = 0.5
 
 
 class WorkerError(FieldearError):

@@ -29,14 +29,16 @@ class Resampler:
         # A few milliseconds to each row of the matrix product make it fast at simple ratios.
         cycles = max(1, int(min(64, from_hz / 200) // self.down))
         self._step = self.down * cycles
-        self._bank, self._reach = _filter_bank(self.up, self.down, cycles)
+        self._bank, reach = _filter_bank(self.up, self.down, cycles)
+        self.reach = 0 if self.up == self.down else reach
+        """How many input samples ahead of an output sample it must have."""
 
     def feed(self, samples: Array) -> Array:
         """(channels, time) in, and as much as can be computed out."""
         if self.up == self.down or not samples.size:
             return samples
         if not self._received:
-            self._held = np.repeat(samples[:, :1].astype(np.float64), self._reach, axis=1)
+            self._held = np.repeat(samples[:, :1].astype(np.float64), self.reach, axis=1)
         self._received += samples.shape[1]
         return self._filter(samples)
 

@@ -14,7 +14,12 @@ from fieldear_hw.folder.watch import Stamp
 MAX_ABSENT = 10_000
 """So many files that have left the folder are remembered, in case a sync brings them back."""
 
+# These commits come with every frame, so they are made small, for the card's sake. One that a
+# power cut loses only has its file read again, which gives the same events.
 SCHEMA = """
+PRAGMA page_size = 512;
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS files (
     name BLOB PRIMARY KEY, size, modified_ns, digest, start, until, problem
 );

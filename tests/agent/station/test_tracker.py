@@ -7,6 +7,7 @@ from bangs import RATE_HZ, Storm, bangs
 from fieldear import Block
 from fieldear.config import Config
 from fieldear.pipeline import Pipeline
+from fieldear.station.history import Kept
 from fieldear.station.host_clock import HostClock
 from fieldear.station.inbox import Barrier, Delivery, Inbox
 from fieldear.station.recorder import Recorder
@@ -27,7 +28,7 @@ def alerts_from(tmp_path):
         with contextlib.closing(Storage(tmp_path, config.storage)) as storage:
             recorder = Recorder(config, storage, HostClock(), messages.extend)
             tracker = Tracker("storm", config.detectors["storm"], recorder)
-            tracker.follow(Delivery("a", block, 0))
+            tracker.follow(Delivery("a", block, Kept(block), 0))
             tracker.record(list(Pipeline(Storm()).feed(block)))
         return messages
 
