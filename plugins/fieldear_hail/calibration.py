@@ -13,10 +13,13 @@ SMALL_SLOPE_DB, LARGE_SLOPE_DB = 60.0, 50.0
 
 Momentum alone would give 70 dB, but a larger stone's longer contact takes away from the high bands.
 """
-RING_TOLERANCE_DB = 5.0
+LEAST_PROMINENCE_DB = 12.0
+"""A loud engine or gale lifts every ripple over the threshold, but none this far above itself."""
+RING_TOLERANCE_DB = 4.0
 SLOT_S = 0.5
 SLOTS_FOR_EVEN_ODDS = 2.5
 """Stones must land in three different half seconds of a window. One clatter is not hail."""
+RATTLE_S = 0.08
 STEADY = 0.2
 """Intervals that vary less than this come from a hammer or a gutter; hail's vary by about 1."""
 
@@ -34,7 +37,8 @@ class Calibration(BaseModel, frozen=True):
     """The `ring` of ice on this surface."""
 
     def stones(self, impacts: Impacts) -> Impacts:
-        return impacts[impacts.strength_db > self.threshold_db]
+        is_strong = impacts.strength_db > self.threshold_db
+        return impacts[is_strong & (impacts.prominence_db > LEAST_PROMINENCE_DB)]
 
     def probability(self, stones: Impacts) -> float:
         """That a window with these `stones` holds hail."""
@@ -77,5 +81,5 @@ def size_class(size_mm: float) -> str:
 
 
 def _is_steady(times_s: Array) -> bool:
-    intervals_s = np.diff(times_s)
+    intervals_s = np.diff(times_s[np.diff(times_s, prepend=-1) > RATTLE_S])
     return len(intervals_s) >= 3 and bool(intervals_s.std() < STEADY * intervals_s.mean())

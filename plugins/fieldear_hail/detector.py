@@ -148,7 +148,7 @@ class Hail(Detector):
             size_mm = round(calibration.size_mm(float(np.quantile(stones.strength_db, 0.9))))
             details |= {"size_mm": size_mm, "size_class": size_class(size_mm)}
             details["clipped"] = bool(peak_dbfs > CLIPPED_DBFS)
-        start, end = window.start + stones.time_s[[0, -1]]
+        start, end = (window.start + stones.time_s[[0, -1]]).tolist()
         return Detection("hail", verdict.probability, details, start, end)
 
     def _follow_gain(self, mixer: Mapping[str, Any] | None) -> None:

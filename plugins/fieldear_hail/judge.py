@@ -72,7 +72,8 @@ class Judge:
         if probability < 0.01:
             return Verdict(probability)
         sound = Sound.of(resample(samples, self.rate_hz, impacts.RATE_HZ))
-        return Verdict(probability, _prominent(sound.impacts))
+        # The paper's selection keeps mostly energies, by which loud steady noise is hail too.
+        return Verdict(probability if sound.impacts else 0.0, _prominent(sound.impacts))
 
 
 def loudest(samples: Array) -> Array:

@@ -118,7 +118,9 @@ class HailTrainer(Trainer):
     @property
     def _rig(self) -> dict[str, Any]:
         """What a calibration put into the model in use. Teaching keeps it."""
-        extra = self._in_use.model.card.extra if self._in_use else {}
+        if self._in_use is None or self._in_use.method != self._method:
+            return {}
+        extra = self._in_use.model.card.extra
         return {key: extra[key] for key in ("calibration", "mixer") if key in extra}
 
     @functools.cached_property

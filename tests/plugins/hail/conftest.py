@@ -1,0 +1,55 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import soundfile
+
+from fieldear import Block, find_events
+from fieldear_hail import calibrated, simulate
+from fieldear_hail.detector import Hail
+from fieldear_hail.experiment import Experiment, Take, calibrate
+from fieldear_hail.rigs import RIGS
+from fieldear_hail.simulate import Weather
+
+RATE_HZ = 22_050
+
+
+@pytest.fixture(scope="session")
+def run_experiment():
+    def run(rig, height_m=2.0, sizes_mm=(10, 20)):
+        rng = np.random.default_rng(0)
+        quiet = Take(simulate.record(rig, Weather(), 5, rng, RATE_HZ), RATE_HZ)
+        hose = Take(simulate.record_hose(rig, height_m, 10, rng, RATE_HZ), RATE_HZ)
+        ice = [
+            (mm, Take(simulate.record_ice(rig, mm, height_m, 8, rng, RATE_HZ), RATE_HZ))
+            for mm in sizes_mm
+        ]
+        return Experiment(quiet, hose, ice, height_m)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def box(run_experiment, tmp_path_factory):
+    """A calibrated plastic box: its rig, its model file, and the takes as files."""
+    rig, folder = RIGS["plastic box"], tmp_path_factory.mktemp("box")
+    experiment, mixer = run_experiment(rig), {"Mic Capture Volume": "12"}
+    calibrated.save(calibrate(experiment), mixer, folder / "box.onnx")
+    takes = {"quiet": experiment.quiet, "hose": experiment.hose, **dict(experiment.ice)}
+    for name, take in takes.items():
+        soundfile.write(folder / f"{name}.wav", take.samples.T, RATE_HZ)
+    return SimpleNamespace(rig=rig, model=folder / "box.onnx", folder=folder, mixer=mixer)
+
+
+@pytest.fixture(scope="session")
+def record():
+    def record(rig, weather, seconds=8, seed=0, rate_hz=RATE_HZ, **fields):
+        samples = simulate.record(rig, weather, seconds, np.random.default_rng(seed), rate_hz)
+        return Block(samples, 0, rate_hz, **fields)
+
+    return record
+
+
+@pytest.fixture(scope="session")
+def events():
+    return lambda *blocks, **settings: find_events(Hail(Hail.Settings(**settings)), blocks)

@@ -1,0 +1,83 @@
+import pytest
+from typer.testing import CliRunner
+
+from fieldear import FieldearError
+from fieldear.cli import app
+from fieldear.toolkit.station import LocalStation
+from fieldear_hail.simulate import Weather
+
+
+def calibrate(*arguments, answers=None):
+    words = ["calibrate", "hail", *map(str, arguments)]
+    result = CliRunner().invoke(app, words, input=answers, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+@pytest.fixture
+def files(box):
+    takes = ["--quiet", box.folder / "quiet.wav", "--hose", box.folder / "hose.wav"]
+    return [*takes, "--ice", f"20 mm={box.folder}/20.wav", "--ice", f"10,0={box.folder}/10.wav"]
+
+
+@pytest.fixture
+def config(box, tmp_path):
+    path = tmp_path / "station.toml"
+    path.write_text(
+        f"""
+        [station]
+        id = "test"
+        data_dir = "state"
+        [sources.roof]
+        type = "file"
+        path = "{box.folder}/quiet.wav"
+        speed = 0
+        [detectors.hail]
+        source = "roof"
+        """
+    )
+    return path
+
+
+@pytest.mark.parametrize("method", ["impacts", "paper"])
+def test_files_give_a_report_and_a_model(box, files, record, events, tmp_path, method):
+    said = calibrate(*files, "--method", method, "--out", model := tmp_path / "rig.onnx")
+    assert "Separation is good" in said
+    assert f"set model = '{model}'" in said
+    assert events(record(box.rig, Weather(80, 12, 5)), model=model)
+    assert not events(record(box.rig, Weather()), model=model)
+
+
+def test_a_station_takes_up_its_calibration(files, config):
+    assert LocalStation(config).make_detector("hail").notices()
+    assert "The station uses it" in calibrate(*files, "--config", config)
+    assert not LocalStation(config).make_detector("hail").notices()
+
+
+def test_a_step_without_ice_can_be_repeated_and_saves_no_model(config):
+    with pytest.raises(FieldearError, match="heard 0 of the 10 mm balls"):
+        calibrate("--config", config, "--seconds", 5, answers="\n\n\ny\n\nn\n")
+    kept = {path.name for path in LocalStation(config).model_path("hail").parent.iterdir()}
+    assert kept == {"hail-quiet.wav", "hail-hose.wav", "hail-ice-10mm.wav"}
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda files: files, "give --config FILE"),
+        (lambda files: [*files[2:], "--out", "x.onnx"], "give all of --quiet"),
+        (lambda files: [*files, "--out", "nowhere/x.onnx"], "folder that exists"),
+        (lambda files: [*files, "--ice", "big.wav", "--out", "x.onnx"], "as in --ice 10="),
+        (lambda files: [*files, "--ice", "15=lost.wav", "--out", "x.onnx"], "no such file"),
+    ],
+)
+def test_mistakes_are_named(files, change, cause):
+    with pytest.raises(FieldearError, match=cause):
+        calibrate(*change(files))
+
+
+def test_automatic_gain_is_refused(config):
+    alsa = 'type = "alsa"\ndevice = "USB"\nautomatic_gain = true\n[detectors.hail]\nsource = "roof"'
+    config.write_text(config.read_text().partition('type = "file"')[0] + alsa)
+    with pytest.raises(FieldearError, match="remove automatic_gain"):
+        calibrate("--config", config)

@@ -1,0 +1,122 @@
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fieldear import Block, FieldearError, find_events, open_recording
+from fieldear.toolkit.playback import split
+from fieldear.toolkit.resample import resample
+from fieldear_hail.detector import Hail
+from fieldear_hail.rigs import RIGS
+from fieldear_hail.simulate import Weather
+
+
+@pytest.fixture(scope="module")
+def storm():
+    """4 s of rain, 12 s of hail within it, and 8 s of rain."""
+    blocks = list(itertools.islice(Hail.simulate(0), 6))
+    return replace(blocks[0], samples=np.concatenate([b.samples for b in blocks], axis=1))
+
+
+def cut(block, from_s, to_s):
+    span = slice(round(from_s * block.rate_hz), round(to_s * block.rate_hz))
+    return replace(block, samples=block.samples[:, span])
+
+
+def test_hail_within_rain_is_one_event_of_its_length(storm, events):
+    (event,) = events(storm)
+    assert event.label == "hail"
+    assert (event.start, event.end) == pytest.approx((4, 16), abs=1)
+    assert 5 < event.details["impacts_per_s"] < 50
+    assert event.details["peak_dbfs"] == pytest.approx(
+        20 * np.log10(abs(storm.samples).max()), abs=2
+    )
+    assert "size_class" not in event.details
+
+
+def test_block_size_does_not_matter(storm, events):
+    assert events(*split(storm, 3_001)) == events(storm)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: (x / 100, 48_000),
+        lambda x: (x + 0.1, 48_000),
+        lambda x: (resample(x, 48_000, 22_050), 22_050),
+        lambda x: (resample(x, 48_000, 96_000), 96_000),
+        lambda x: (np.vstack([x, -x]), 48_000),
+        lambda x: (np.vstack([0 * x, x]), 48_000),
+    ],
+    ids=["faint", "offset", "22 kHz", "96 kHz", "opposed stereo", "dead channel"],
+)
+def test_gain_rate_and_channels_hardly_matter(storm, events, change):
+    short = cut(storm, 4, 12)
+    samples, rate_hz = change(short.samples)
+    (changed,), (plain,) = events(Block(samples, 0, rate_hz)), events(short)
+    assert changed.confidence == pytest.approx(plain.confidence, abs=0.05)
+
+
+def test_five_seconds_are_enough(storm, events):
+    assert len(events(cut(storm, 6, 11))) == 1
+
+
+def test_the_evidence_clip_gives_the_event_again(storm, events):
+    (event,) = events(storm)
+    assert len(events(cut(storm, event.start - Hail.lead_in_s, event.end))) == 1
+
+
+def test_a_gap_leaves_no_votes_behind(storm, events):
+    (event,) = events(cut(storm, 4, 12), replace(cut(storm, 18, 23), start=100, gap=True))
+    assert event.end < 9
+
+
+@pytest.mark.parametrize("method", ["impacts", "paper"])
+def test_silence_and_noise_are_not_hail(events, method):
+    noise = np.random.default_rng(0).normal(0, 0.01, 240_000)
+    assert events(Block(noise, 0, 48_000), method=method) == []
+    assert events(Block(0 * noise, 0, 48_000), method=method) == []
+
+
+@pytest.mark.parametrize("rig", ["skylight", "shed roof", "car roof"])
+def test_a_downpour_is_not_hail(record, events, rig):
+    assert events(record(RIGS[rig], Weather(rain_mm_h=100, wind_m_s=5))) == []
+
+
+def test_a_slow_source_is_refused(events):
+    with pytest.raises(FieldearError, match="at least 22050 Hz"):
+        events(Block(np.zeros(16_000), 0, 16_000))
+
+
+def test_a_model_of_the_other_method_is_refused(box):
+    with pytest.raises(FieldearError, match="for the method 'impacts'"):
+        Hail(Hail.Settings(model=box.model, method="paper"))
+
+
+def test_the_view_shows_the_impacts_and_the_score(storm, events):
+    top, impacts, score = Hail().view(split(storm, 48_000), events(storm))
+    assert top.heatmap is not None
+    times_s, strengths_db = impacts.traces[0].x, impacts.traces[0].y
+    assert 4 < times_s[strengths_db.argmax()] < 16
+    assert score.traces[0].y[8] > 0.5 > score.traces[0].y[-1]
+
+
+def test_the_view_takes_a_clip_shorter_than_a_window(storm):
+    assert len(Hail().view([cut(storm, 0, 1)], [])[2].traces[0].x) == 0
+
+
+@pytest.mark.parametrize("name", ["ikayuka_0", "ikayuka_1"])
+def test_real_hail_is_one_event(real_data, name):
+    recording = open_recording(real_data / f"hail/hail/{name}.ogg")
+    (event,) = find_events(Hail(), recording.blocks())
+    assert event.end - event.start > 0.8 * recording.duration_s
+
+
+def test_the_shipped_model_is_silent_on_the_real_sounds_that_it_learned_from(real_data):
+    detector, alerts = Hail(), {"rain": 0, "other": 0}
+    for path in (real_data / "hail").glob("*/*.ogg"):
+        if path.parent.name != "hail" and find_events(detector, open_recording(path).blocks()):
+            alerts["rain" if path.parent.name == "rain" else "other"] += 1
+    assert alerts["rain"] <= 0.05 * 49
+    assert alerts["other"] <= 0.02 * 142
