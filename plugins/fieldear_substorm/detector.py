@@ -13,7 +13,6 @@ from fieldear_substorm.features import CONTEXT, FEATURES, MAX_STEP_S, Flow, Unit
 from fieldear_substorm.flow import optical_flow
 from fieldear_substorm.locate import onset_place, onset_time
 from fieldear_substorm.scoring import PeakPicker, Scored, Scorer
-from fieldear_substorm.view import panels
 
 if TYPE_CHECKING:
     from fieldear.training import Trainer
@@ -36,7 +35,8 @@ class SubstormDetector(Detector):
     demo_speed = 150
     merge_gap_s = None
     lead_in_s = 600.0
-    lag_s = clip_s = (CONTEXT + 2) * MAX_STEP_S
+    # No `lag_s`: an event ends at the frame that confirms it, and its evidence needs no later one.
+    clip_s = (CONTEXT + 2) * MAX_STEP_S
 
     class Settings(fieldear.Settings):
         method: Method | None = None
@@ -97,6 +97,8 @@ class SubstormDetector(Detector):
         return []
 
     def view(self, blocks: Iterable[Block], events: Sequence[Event]) -> list[Panel]:
+        from fieldear_substorm.view import panels
+
         return panels(blocks, events, Scorer(self.model), self.settings.threshold)
 
     @classmethod

@@ -88,7 +88,7 @@ class PeakPicker:
     def _stands_apart(self, scored: Scored) -> bool:
         if (last := self._last) is None:
             return True
-        # A doubtful or a faint onset may have been a pseudo-breakup, and must not hide the real one.
+        # A doubtful or faint onset may have been a pseudo-breakup, and must not hide the real one.
         outdoes = (
             last.score < SURE_SCORE <= scored.score
             or scored.light_gained > MUCH_BRIGHTER * last.light_gained

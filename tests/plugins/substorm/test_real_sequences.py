@@ -1,0 +1,51 @@
+from datetime import datetime
+
+import pytest
+
+from fieldear import find_events, open_recording
+from fieldear_substorm.detector import SubstormDetector
+
+WIC_FRAME_S = 123
+
+
+@pytest.fixture
+def onsets(real_data):
+    def find(name):
+        recording = open_recording(real_data / "substorm" / f"{name}.npz")
+        return find_events(SubstormDetector(), recording.blocks())
+
+    return find
+
+
+def apart_s(time, utc):
+    return abs(time - datetime.fromisoformat(f"{utc}Z").timestamp())
+
+
+def test_the_wic_onset_is_found_in_time_and_place_and_the_flash_before_it_is_not(onsets):
+    (event,) = onsets("satellite/wic_20000828_0928")
+    assert apart_s(event.start, "2000-08-28T09:36:52") <= WIC_FRAME_S
+    assert apart_s(event.end, "2000-08-28T09:36:52") <= 4 * WIC_FRAME_S
+    assert event.details["mlt_h"] == pytest.approx(21.92, abs=0.7)
+    assert event.details["mlat_deg"] == pytest.approx(63.63, abs=2)
+
+
+def test_both_listed_onsets_of_a_conductance_map_are_found(onsets):
+    events = onsets("satellite/fuv_hall_20000623_1131")
+    for listed in ("2000-06-23T13:07:29", "2000-06-23T17:55:42"):
+        assert min(apart_s(event.start, listed) for event in events) <= 600
+    assert len(events) <= 5
+
+
+def test_the_fort_smith_breakup_is_found_without_a_place(onsets):
+    (event,) = onsets("ground/themis_fsmi_20150326_0607")
+    assert apart_s(event.start, "2015-03-26T06:08:30") <= 180
+    assert event.details == {}
+
+
+def test_cloud_is_no_onset(onsets):
+    assert onsets("ground/themis_gill_20140310_0600") == []
+
+
+def test_a_mispointed_frame_is_no_onset(onsets):
+    events = onsets("satellite/wic_20010528_0329")
+    assert [e for e in events if apart_s(e.start, "2001-05-28T03:42:02") <= 2 * WIC_FRAME_S] == []
