@@ -4,9 +4,9 @@ import functools
 import sys
 import traceback
 import typing
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import EntryPoint, distribution, entry_points
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, Self
@@ -82,6 +82,12 @@ def installed() -> list[Installed]:
     found = entry_points(group=hooks.PROJECT)
     ours_first = sorted(found, key=lambda each: not each.dist or each.dist.name != hooks.PROJECT)
     return [Installed(each.value) for each in ours_first]
+
+
+def built_in(names: Collection[str]) -> list[Installed]:
+    """Those of our own entry points that have one of these names."""
+    ours = distribution(hooks.PROJECT).entry_points.select(group=hooks.PROJECT)
+    return [Installed(each.value) for each in ours if each.name in names]
 
 
 def dropped_in(folder: Path | None) -> list[DroppedIn]:

@@ -1,7 +1,6 @@
 """Looks at plugins and sensors the way a daemon would, from children, without starting one."""
 
 import contextlib
-import importlib
 import logging
 import threading
 import time
@@ -16,7 +15,7 @@ from fieldear.config import Config
 from fieldear.control import Daemon, NotRunningError
 from fieldear.station.blueprint import Blueprint
 from fieldear.station.catalogue import Catalogue
-from fieldear.station.daemon import PRELOADED
+from fieldear.station.daemon import preload
 from fieldear.station.health import Health
 from fieldear.station.nursery import Nursery
 from fieldear.station.probes import Probes
@@ -29,8 +28,7 @@ SAMPLE_WAIT_S = 6.0
 
 @contextlib.contextmanager
 def nursery() -> Iterator[Nursery]:
-    for module in PRELOADED:
-        importlib.import_module(module)
+    preload()
     with contextlib.closing(Nursery()) as made:
         yield made
 

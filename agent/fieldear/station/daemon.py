@@ -7,20 +7,26 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from fieldear.api.errors import FieldearError
 from fieldear.config import load_config
+from fieldear.registry import Registry, built_in
 from fieldear.station.blueprint import Blueprint, check_runnable
 from fieldear.station.nursery import Nursery
+from fieldear.station.plan import tables
 from fieldear.station.station import EXIT_CRASHED, Station
 from fieldear.station.systemd import Systemd
 
 log = logging.getLogger(__name__)
 
-PRELOADED = ("onnxruntime", "numpy.fft")
-"""Imported before the fork, so that the detectors share one copy."""
+
+def preload(plugins: Collection[str] = ()) -> None:
+    """Import before the fork what the children will need, so that they share one copy."""
+    for module in ("onnxruntime", "numpy.fft"):
+        importlib.import_module(module)
+    Registry.of(built_in(plugins)).offers("detector")
 
 
 def run_station(config_path: Path) -> int:
@@ -40,8 +46,7 @@ def _run(config_path: Path) -> int:
     config = load_config(config_path)
     check_runnable(config)
     systemd, wake = Systemd(), threading.Event()
-    for module in PRELOADED:
-        importlib.import_module(module)
+    preload([plugin for _, plugin, _ in tables(config)])
     with contextlib.closing(Nursery()) as nursery, _claimed(config.station.data_dir):
         blueprint = Blueprint(config_path, config, nursery, wake)
         orders = blueprint.first_plan().values()

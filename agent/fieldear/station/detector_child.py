@@ -1,5 +1,6 @@
 """A detector's own process."""
 
+import ctypes
 import math
 import time
 from multiprocessing.connection import Connection
@@ -62,6 +63,7 @@ def run_detector(connection: Connection, spec: Spec) -> None:
         return Done(pipeline.windows, due, peak, _finite(detector.threshold), remarks)
 
     pipeline = Pipeline(detector, on_window)
+    ctypes.CDLL(None).malloc_trim(0)  # Loading a model leaves megabytes of free heap behind.
     connection.send(_traits(detector))
     while True:
         connection.send(done())
