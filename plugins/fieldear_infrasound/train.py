@@ -9,17 +9,13 @@ from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import onnx
-from skl2onnx import convert_sklearn
-from skl2onnx.common.data_types import FloatTensorType
-from sklearn.ensemble import ExtraTreesClassifier
 
-from fieldear import Array, Block, Detector, FieldearError
+from fieldear import Array, Block, Detector, FieldearError, find_events
 from fieldear.toolkit.model import ModelCard, save_model
 from fieldear.toolkit.resample import resample
 from fieldear.training import BACKGROUND, Example, Job, Table, Trainer
-from fieldear_infrasound import features, nmf, scenes
-from fieldear_infrasound.classify import FEATURES, Classifier, feature_row
+from fieldear_infrasound import features, forest, nmf, scenes
+from fieldear_infrasound.classify import FEATURES, UNKNOWN, Classifier, feature_row
 from fieldear_infrasound.features import Evidence
 from fieldear_infrasound.listener import HISTORY_S, USABLE_SHARE
 from fieldear_infrasound.settings import RATE_HZ, STEP_S, TOP_HZ, InfrasoundSettings
@@ -27,7 +23,6 @@ from fieldear_infrasound.svm import OneAgainstRest
 
 SCENES = {"array": 2_600, "paper": 910}
 SCENES_FOR_OTHER_NMF = 260
-TREES, LEAVES = 60, 220
 OWN_COPIES = 5
 """Each of the user's examples counts as this many simulated ones."""
 ARRIVALS_PER_RECORDING = 20
@@ -90,6 +85,13 @@ class InfrasoundTrainer(Trainer):
     def expected(self, label: str) -> str:
         return SYNONYMS.get(label, label)
 
+    def predict(self, example: Example, model: Path | None) -> list[str]:
+        settings = self._settings_for(example).model_copy(update={"model": model} if model else {})
+        events = find_events(self.detector(settings), example.recording.blocks())
+        # An echo or a stray noise must not stand for a recording in which something was named.
+        events.sort(key=lambda event: (event.label == UNKNOWN, -event.confidence))
+        return [event.label for event in events]
+
     def rebuild(self, data: Path | None, out: Path) -> None:
         lessons = self._simulated(SCENES[self.settings.method])
         trained_on = [f"{len(lessons.rows)} simulated arrivals, seed {self.job.seed}"]
@@ -137,6 +139,13 @@ class InfrasoundTrainer(Trainer):
         columns = ["beta", "rank", "mean accuracy", "standard deviation"]
         return [Table(f"NMF and SVM: {SPLITS} random splits at 7:3", columns, results, leaky)]
 
+    def _settings_for(self, example: Example) -> InfrasoundSettings:
+        """A data set may hold several arrays, each with a geometry.csv beside its files."""
+        beside = [path.with_name("geometry.csv") for path in example.recording.paths[:1]]
+        if self.settings.geometry or not any(path.exists() for path in beside):
+            return self.settings
+        return self.settings.model_copy(update={"geometry": beside[0]})
+
     def _simulated(self, count: int) -> Lessons:
         defaults = InfrasoundSettings.parse({})
         drawn = (
@@ -165,7 +174,10 @@ class InfrasoundTrainer(Trainer):
     def _evidence(self, example: Example) -> list[Evidence]:
         """Every arrival in a background recording, or the clearest in any other."""
         if example not in _evidence_of:
-            found = [each for _, each in scenes.heard(example.recording.blocks(), self.settings)]
+            found = [
+                each
+                for _, each in scenes.heard(example.recording.blocks(), self._settings_for(example))
+            ]
             if self.expected(example.label) != BACKGROUND:
                 found = found[:1] or [_as_one_sound(example.recording.blocks())]
             _evidence_of[example] = found[:ARRIVALS_PER_RECORDING]
@@ -179,7 +191,7 @@ class InfrasoundTrainer(Trainer):
             ).to_onnx()
             extra["nmf"] = self._nmf
         else:
-            graph = _forest(taught, self.job.seed)
+            graph = forest.to_onnx(forest.grow(taught.rows, taught.labels, self.job.seed))
         card = ModelCard(
             detector="infrasound",
             method=method,
@@ -189,18 +201,6 @@ class InfrasoundTrainer(Trainer):
             extra=extra,
         )
         save_model(graph, card, out)
-
-
-def _forest(lessons: Lessons, seed: int) -> onnx.ModelProto:
-    """Trees disagree about what is unlike their lessons, which makes it `unknown`."""
-    forest = ExtraTreesClassifier(
-        TREES, max_features=0.5, min_samples_leaf=2, max_leaf_nodes=LEAVES, random_state=seed
-    )
-    forest.fit(lessons.rows, lessons.labels)
-    inputs = [("features", FloatTensorType([1, lessons.rows.shape[1]]))]
-    return convert_sklearn(
-        forest, "forest", inputs, options={"zipmap": False}, target_opset={"": 17, "ai.onnx.ml": 3}
-    )
 
 
 def _as_one_sound(blocks: Iterable[Block]) -> Evidence:

@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 from arrays import SITE, events_in, recorded, sound
 from fieldear import FieldearError, Recording
 from fieldear.training import BACKGROUND, Example, Job
-from fieldear_infrasound import nmf, scenes, svm, train, waveforms
+from fieldear_infrasound import forest, nmf, scenes, svm, train, waveforms
 from fieldear_infrasound.classify import Classifier
 from fieldear_infrasound.detector import InfrasoundDetector
 
@@ -73,6 +73,15 @@ def test_the_onnx_svm_gives_scikit_learns_margins(monkeypatch):
     probes = rng.normal(1, size=(5, 5)).astype(np.float32)
     margins = [session.run(None, {"features": probe[None]})[0][0] for probe in probes]
     np.testing.assert_allclose(margins, reference.decision_function(probes), atol=0.01)
+
+
+def test_the_onnx_forest_gives_scikit_learns_probabilities():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(110, 5)).astype(np.float32)
+    reference = forest.grow(rows[10:], np.digitize(rows[10:, :2].sum(axis=1), [-1, 1]), 0)
+    session = onnxruntime.InferenceSession(forest.to_onnx(reference).SerializeToString())
+    shares = [session.run(None, {"features": row[None]})[0][0] for row in rows[:10]]
+    np.testing.assert_allclose(shares, reference.predict_proba(rows[:10]), atol=1e-5)
 
 
 def test_unseen_simulated_events_are_named_and_better_than_by_the_papers_method():
