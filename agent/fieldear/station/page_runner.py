@@ -5,6 +5,7 @@ With nobody looking, the page takes no memory and no processor time.
 
 import contextlib
 import logging
+import os
 import select
 import socket
 from collections.abc import Mapping
@@ -43,19 +44,20 @@ class PageRunner(Service):
         self._config, self._folder = config, folder
         self._nursery, self._catalogue = nursery, catalogue
         self._origins: dict[Kind, tuple[Origin, ...]] = {}
-        self._listener: socket.socket | None = None
+        self._wakeup = os.eventfd(0, os.EFD_CLOEXEC)
+
+    def __del__(self) -> None:
+        os.close(self._wakeup)
 
     def stop(self) -> None:
         super().stop()
-        with contextlib.suppress(OSError):
-            if self._listener:
-                self._listener.shutdown(socket.SHUT_RDWR)  # Wakes the thread.
+        os.eventfd_write(self._wakeup, 1)
 
     def serve(self) -> None:
         while not self.stopping.is_set():
             try:
                 with self._listen() as listener:
-                    self._listener, self.problem = listener, None
+                    self.problem = None
                     self._attend(listener)
             except OSError as error:
                 self._report(f"cannot listen on {self._config.page.host}: {error.strerror}")
@@ -76,7 +78,7 @@ class PageRunner(Service):
     def _attend(self, listener: socket.socket) -> None:
         while not self.stopping.is_set():
             self.beat()
-            if not select.select([listener], [], [], 10)[0] or self.stopping.is_set():
+            if select.select([listener, self._wakeup], [], [], 10)[0] != [listener]:
                 continue
             self._origins, self.problem = self._current_origins(), None
             arguments = run_page, self._config, self._folder, self._origins
