@@ -14,7 +14,9 @@ DUCTED_FROM_M = (80e3, 200e3)
 DUCTED_CELERITY_M_S = 295.0
 DUCTED_DOUBT = 2.0
 """How much larger the atmosphere's errors are on such a path."""
-ONSET_ERROR_S = 1.5
+TEMPERATURE_ERROR = 0.018
+"""What 10 K does to the speed of sound, on all paths alike."""
+ONSET_ERROR_S = 1.0
 NEAREST_M = 200.0
 STEPS = 12
 SETTLED_M = 1.0
@@ -39,7 +41,9 @@ class Air:
     deflection: float
     """In radians."""
     celerity_error: float
-    """As a share, on each path alone (the wind), and as much again on all (the temperature)."""
+    """As a share. Like `deflection`, it is each path's own."""
+    wind_m_s: float
+    """Each component of the wind that all paths share."""
 
     def travel_s(self, distance_m: Array) -> Array:
         celerities = self.celerity_m_s, DUCTED_CELERITY_M_S
@@ -50,6 +54,15 @@ class Air:
         doubt = np.interp(distance_m, DUCTED_FROM_M, (1, DUCTED_DOUBT))
         path_s = self.celerity_error * doubt * self.travel_s(distance_m)
         return np.hypot(bearing_error, self.deflection * doubt), np.hypot(path_s, ONSET_ERROR_S)
+
+    def shared_errors(self, travel_s: Array, slopes: Array) -> Array:
+        """(bearings and times, 3): what the wind's two components and the temperature do to all.
+
+        An even wind carries the whole wavefront along, and so looks just like another place. No
+        number of arrays averages that out.
+        """
+        by_wind = slopes[:, :2] * self.wind_m_s * np.tile(travel_s, 2)[:, None]
+        return np.column_stack([by_wind, np.append(0 * travel_s, TEMPERATURE_ERROR * travel_s)])
 
 
 @dataclass(frozen=True)
@@ -87,8 +100,8 @@ def fit(arrivals: Sequence[Arrival], guess: Array, air: Air) -> Fit | None:
         slopes[count:, :2] = np.transpose([-np.sin(outward), -np.cos(outward)] * slowness)
         slopes[count:, 2] = 1
         noise = np.diag(np.concatenate(air.errors(distances_m, bearing_errors)) ** 2)
-        noise[count:, count:] += air.celerity_error**2 * np.outer(travel_s, travel_s)
-        weights = np.linalg.inv(noise)
+        shared = air.shared_errors(travel_s, slopes)
+        weights = np.linalg.inv(noise + shared @ shared.T)
         try:
             covariance = np.linalg.inv(slopes.T @ weights @ slopes)
         except np.linalg.LinAlgError:

@@ -35,15 +35,17 @@ class Locator(Correlator):
         min_arrays: int = Field(default=2, ge=2)
         range_km: float = Field(default=300, ge=1, le=3_000)
         celerity_m_s: float = Field(default=335, ge=280, le=380)
-        celerity_error: float = Field(default=0.02, ge=0, le=0.2)
-        deflection_deg: float = Field(default=1.5, ge=0, le=20)
+        celerity_error: float = Field(default=0.01, ge=0, le=0.2)
+        deflection_deg: float = Field(default=1.2, ge=0, le=20)
+        wind_m_s: float = Field(default=6, ge=0, le=100)
 
     settings: Settings
 
     def __init__(self, settings: Settings | None = None) -> None:
         super().__init__(settings)
         given = self.settings
-        air = Air(given.celerity_m_s, math.radians(given.deflection_deg), given.celerity_error)
+        deflection = math.radians(given.deflection_deg)
+        air = Air(given.celerity_m_s, deflection, given.celerity_error, given.wind_m_s)
         self._associator = Associator(air, 1_000 * given.range_km)
         self.reach_s = self._associator.reach_s
 

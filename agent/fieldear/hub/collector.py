@@ -44,8 +44,10 @@ class Collector(Service):
             for station in stations
             for kind in ("events/+", "health", "status")
         ]
-        # A session keeps its subscriptions, so other topics need another session.
-        session = hashlib.sha256(repr(self._topics).encode()).hexdigest()[:8]
+        # A session keeps its subscriptions, so other topics need another session. The stream
+        # makes the id one that no station can guess, and take over.
+        basis = repr([voice.storage.store.stream, self._topics])
+        session = hashlib.sha256(basis.encode()).hexdigest()[:16]
         self._client_id = f"fieldear-{config.hub.id}-feed-{session}"
 
     def serve(self) -> None:

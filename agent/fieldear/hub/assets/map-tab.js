@@ -33,6 +33,7 @@ export function mapTab(signal) {
   }
 
   function show(route) {
+    if (route.id && route.id !== now?.id) scrollTo(0, 0); // To its card.
     now = route;
     const { station } = route.query;
     const hub = fleet.health.station;

@@ -39,7 +39,7 @@ export function stationsTab(signal) {
 function describe({ station, state, problems, last_heard, clock, missing, lost }, now) {
   const remarks = [
     ...problems.map(capital),
-    clock === "unsynced" && "Its clock is not synchronised, so its events are not correlated",
+    clock === "unsynced" && "Its clock is not synchronised",
     missing && `${count(missing, "message")} being asked for`,
     lost && `${count(lost, "message")} lost`,
   ];
