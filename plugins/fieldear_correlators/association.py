@@ -50,7 +50,7 @@ class Associator:
             # One sound can't reach two arrays further apart in time than it takes between them.
             possible = times[at:last] - one.time < apart_m / SLOWEST_M_S + 10
             for later in np.flatnonzero(possible & (apart_m > 0) & (apart_m < 2 * self.range_m)):
-                other = arrivals[at + later]
+                other = arrivals[at + int(later)]
                 if other in grouped.get(one, ()) or not (pair := self._pair(one, other)):
                     continue
                 grown = self._grown(pair, arrivals[first:last])

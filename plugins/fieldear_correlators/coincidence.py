@@ -1,6 +1,7 @@
 """The same hail, or the same whistler, at several stations."""
 
 import bisect
+import itertools
 import statistics
 from collections.abc import Sequence
 from typing import Any
@@ -30,13 +31,11 @@ class Coincidence(Correlator):
         places = np.array([each.position or (np.nan, np.nan) for each in sightings])
         findings, taken = [], set[Sighting]()
         for at, first in enumerate(sightings):
-            if first in taken:
-                continue
             last = bisect.bisect_left(starts, first.start + self.reach_s)
-            apart_km = course(places[at], places[at:last])[0] / 1_000
-            near = (
-                sightings[at + n] for n in np.flatnonzero(~(apart_km > self.settings.within_km))
-            )
+            if first in taken or last - at < self.settings.min_stations:
+                continue
+            far = course(places[at], places[at:last])[0] > 1_000 * self.settings.within_km
+            near = itertools.compress(sightings[at:last], ~far)
             free = [each for each in near if each not in taken and each.label == first.label]
             group = self.gather(first, free[1:])
             if len({each.station for each in group}) >= self.settings.min_stations:

@@ -35,8 +35,7 @@ class RunningHub:
 
     def __exit__(self, *exception):
         self.kill()
-        if exception[0] or "pytest" in sys.modules:
-            print(f"--- the hub's log\n{self.log}")
+        print(f"--- the hub's log\n{self.log}", file=sys.stderr)
 
     @property
     def log(self):

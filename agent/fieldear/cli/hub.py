@@ -38,7 +38,8 @@ def status(config: HubFile = DEFAULT_PATH, as_json: AsJson = False) -> None:
     from fieldear.hub.report import fleet_report, read_health
 
     settings = load_hub_config(config)
-    health = read_health(settings) | {"stations": []}
+    health = read_health(settings)
+    health["stations"] = []
     try:
         with connect_to_read(settings) as db:
             health["stations"] = fleet_report(db, settings)

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, PositiveFloat, SecretStr, field_validato
 
 from fieldear.api.errors import FieldearError
 from fieldear.api.settings import ConfigPath, Settings
-from fieldear.config import MqttConfig, Name, PageConfig, WithPassword, read_toml
+from fieldear.config import MqttConfig, Name, NotifierTable, PageConfig, WithPassword, read_toml
 
 DEFAULT_PATH = Path("/etc/fieldear/hub.toml")
 
@@ -60,12 +60,13 @@ class CorrelatorTable(Settings):
 
 
 class HubConfig(Settings):
-    hub: HubTable = Field(default_factory=dict, validate_default=True)  # type: ignore[assignment]
+    hub: HubTable = Field(default_factory=dict, validate_default=True)
     mqtt: MqttConfig = MqttConfig()
     postgres: PostgresConfig | None = None
     page: PageConfig = PageConfig()
     stations: dict[Name, StationTable] = Field(default_factory=dict)
     correlators: dict[Name, CorrelatorTable] = Field(default_factory=dict)
+    notifiers: dict[Name, NotifierTable] = Field(default_factory=dict)
 
     @model_validator(mode="before")
     @classmethod

@@ -1,44 +1,24 @@
 """Runs one correlator over the stretches whose events have changed, and sends the difference."""
 
-import json
+import itertools
 import logging
 import sqlite3
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 
-from fieldear.api.correlator import Correlator, Sighting
+from fieldear.api.correlator import Correlator
 from fieldear.api.errors import FieldearError, explain
 from fieldear.hub import findings, stretches
-from fieldear.hub.config import CorrelatorTable, HubConfig
+from fieldear.hub.config import HubConfig
 from fieldear.hub.database import Database, connect
-from fieldear.hub.intake import position_in, stands
+from fieldear.hub.sightings import MAX_SIGHTINGS, Seen, read_sightings
 from fieldear.hub.voice import Voice
 from fieldear.messages import Message, iso, unix
-from fieldear.registry import Registry
 from fieldear.service import Service
 
 log = logging.getLogger(__name__)
 
 LOOK_EVERY_S = 1.0
-STRETCHES_AT_ONCE = 200
-MAX_SIGHTINGS = 50_000
-"""In one stretch."""
-TRUSTED_CLOCKS = ("synced", "corrected", "recording")
-
-
-def build_correlators(config: HubConfig, registry: Registry, folder: Path) -> dict[str, Correlator]:
-    """Each that is installed runs with its defaults, unless a table says otherwise."""
-    tables = dict(config.correlators)
-    named = {table.plugin or name for name, table in tables.items()}
-    for name in registry.offers("correlator").keys() - named - tables.keys():
-        tables[name] = CorrelatorTable()
-    built = {}
-    for name, table in sorted(tables.items()):
-        kind = registry.find("correlator", table.plugin or name)
-        if table.enabled:
-            settings = kind.Settings.parse(table.model_extra or {}, folder, f"correlators.{name}")
-            built[name] = kind(settings)
-    return built
+STRETCHES_AT_ONCE = 400
 
 
 class Correlation(Service):
@@ -75,67 +55,53 @@ class Correlation(Service):
         for at in range(0, len(stale), STRETCHES_AT_ONCE):
             # Without its earlier events at hand, the hub would announce them all again.
             if self._voice.storage.on_disk and not self.stopping.is_set():
-                self._revise(db, stale[at : at + STRETCHES_AT_ONCE])
+                marks = dict(stale[at : at + STRETCHES_AT_ONCE])
+                self._revise(db, marks)
+                self._clear(db, marks)
 
-    def _revise(self, db: Database, stale: Sequence[tuple[float, int]]) -> None:
+    def _revise(self, db: Database, marks: Mapping[float, int]) -> None:
         """Neighbours go together, as a late sighting can move a finding from one to the next."""
-        reach_s = self._correlator.reach_s
-        found: dict[float, list[Message]] = {}
-        for marked, changes in stale:
-            self.beat()
-            stretch = stretches.stretch_at(marked, reach_s)  # A new setting may have changed it.
-            events = self._events(db, stretch)
-            try:
-                found[stretch] = [*self._find(events, stretch)]
-            except Exception as error:
-                why = f"it failed on the events from {iso(stretch)}: {explain(error)}"
-                log.error("%s: %s", self.name, why)
-                self._failed[marked] = changes, why
-            else:
-                self._failed.pop(marked, None)
-        length_s = stretches.length_s(reach_s)
-        said = [e for at in found for e in self._voice.said(self._table, at, at + length_s)]
-        self._voice.say(findings.revisions(said, [e for each in found.values() for e in each]))
-        with db.transaction():
-            for marked, changes in stale:
-                if marked not in self._failed:
-                    sql = "DELETE FROM stale WHERE correlator = ? AND start = ? AND changes = ?"
-                    db.query(sql, self._table, marked, changes)
+        correlator, reach_s = self._correlator, self._correlator.reach_s
+        # A mark is no stretch's start if a setting has changed the reach since it was made.
+        homes = {mark: stretches.stretch_at(mark, reach_s) for mark in marks}
+        said: list[Message] = []
+        found: list[Message] = []
+        failures: dict[float, str] = {}
+        for run in stretches.runs(homes.values(), reach_s):
+            for stretch, seen in read_sightings(db, self._config, correlator, run):
+                self.beat()
+                try:
+                    found += [*self._find(seen, stretch)]
+                except Exception as error:
+                    why = f"it failed on the events from {iso(stretch)}: {explain(error)}"
+                    log.error("%s: %s", self.name, why)
+                    failures[stretch] = why
+            said += self._voice.said(self._table, run[0], run[-1] + stretches.length_s(reach_s))
+        said = [event for event in said if self._home_of(event) not in failures]
+        self._voice.say(findings.revisions(said, found))
+        for mark, home in homes.items():
+            self._failed.pop(mark, None)
+            if home in failures:
+                self._failed[mark] = marks[mark], failures[home]
 
-    def _events(self, db: Database, stretch: float) -> list[Message]:
-        plugins = self._correlator.plugins
-        rows = db.query(
-            f"SELECT message FROM events WHERE plugin IN ({', '.join('?' * len(plugins))})"
-            f" AND start >= ? AND start < ? AND station <> ? LIMIT {MAX_SIGHTINGS + 1}",
-            *plugins,
-            *stretches.seen_from(stretch, self._correlator.reach_s),
-            self._config.hub.id,
-        )
-        return [json.loads(text) for (text,) in rows]
+    def _clear(self, db: Database, marks: Mapping[float, int]) -> None:
+        """Those that have changed again meanwhile stay."""
+        if done := [pair for pair in marks.items() if pair[0] not in self._failed]:
+            db.query(
+                "DELETE FROM stale WHERE correlator = ? AND start BETWEEN ? AND ?"
+                f" AND (start, changes) IN (VALUES {', '.join(['(?, ?)'] * len(done))})",
+                *(self._table, done[0][0], done[-1][0], *itertools.chain(*done)),
+            )
 
-    def _find(self, events: Sequence[Message], stretch: float) -> Iterator[Message]:
-        if len(events) > MAX_SIGHTINGS:
+    def _find(self, seen: Seen | None, stretch: float) -> Iterator[Message]:
+        if seen is None:
             raise FieldearError(f"there are over {MAX_SIGHTINGS:,} of them")
-        correlator = self._correlator
-        clocks = {
-            self._sighting(event): event["clock"]
-            for event in events
-            if event["clock"] in TRUSTED_CLOCKS and stands(event)
-        }
-        in_order = sorted(clocks, key=lambda each: (each.start, each.station, each.id))
         for simulated in (False, True):  # A simulated event never vouches for a real one.
-            alike = [each for each in in_order if bool(each.details.get("simulated")) == simulated]
-            for finding in correlator.correlate(alike) if alike else ():
-                event = findings.as_event(finding, self._table, correlator, clocks)
-                if stretches.stretch_at(unix(event["start"]), correlator.reach_s) == stretch:
+            alike = [each for each in seen if bool(each.details.get("simulated")) == simulated]
+            for finding in self._correlator.correlate(alike) if alike else ():
+                event = findings.as_event(finding, self._table, self._correlator, seen)
+                if self._home_of(event) == stretch:
                     yield event
 
-    def _sighting(self, event: Message) -> Sighting:
-        position = position_in(event["details"], "array_")
-        return Sighting(
-            **{key: event[key] for key in ("station", "id", "label", "confidence", "details")},
-            start=unix(event["start"]),
-            end=unix(event["end"]),
-            position=position or self._config.position_of(event["station"]),
-            plugin=event["plugin"],
-        )
+    def _home_of(self, event: Message) -> float:
+        return stretches.stretch_at(unix(event["start"]), self._correlator.reach_s)

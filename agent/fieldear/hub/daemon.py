@@ -13,18 +13,19 @@ from fieldear.api.errors import FieldearError
 from fieldear.hub import report
 from fieldear.hub.collector import Collector
 from fieldear.hub.config import HubConfig, load_hub_config
-from fieldear.hub.correlation import Correlation, build_correlators
+from fieldear.hub.correlation import Correlation
 from fieldear.hub.database import DatabaseError, connect
 from fieldear.hub.intake import REASONS
 from fieldear.hub.page import Page
+from fieldear.hub.plugins import build_correlators, notifier_specs
 from fieldear.hub.voice import Voice
 from fieldear.messages import SCHEMA, iso
 from fieldear.mqtt.client import make_client
 from fieldear.registry import Registry, all_origins
 from fieldear.service import Service
 from fieldear.station.health import VERSION, prefixed
+from fieldear.station.nursery import Nursery
 from fieldear.station.systemd import Systemd
-from fieldear.store import MQTT
 
 log = logging.getLogger(__name__)
 
@@ -37,25 +38,28 @@ def run_hub(config_path: Path) -> None:
     """Until SIGTERM or Ctrl-C. An absent broker or database is reported and waited for."""
     config = load_hub_config(config_path)
     make_client(config.mqtt, "")  # Refuses an unreadable password or certificate.
-    with _claimed(config.hub.data_dir):
+    with contextlib.closing(Nursery()) as nursery, _claimed(config.hub.data_dir):
         with contextlib.suppress(DatabaseError), connect(config) as db:
             db.migrate(config.hub.id)
-        hub = Hub(config, config_path.absolute().parent)
+        hub = Hub(config, config_path.absolute().parent, nursery)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: setattr(hub, "stop_asked", True))
         hub.run()
 
 
 class Hub:
-    def __init__(self, config: HubConfig, folder: Path) -> None:
+    def __init__(self, config: HubConfig, folder: Path, nursery: Nursery) -> None:
+        """`nursery` starts the notifiers' processes."""
         self.stop_asked = False
         self._config = config
         self._registry = Registry.of(all_origins(config.hub.plugins_dir))
         correlators = build_correlators(config, self._registry, folder)
-        voice = self._voice = Voice(config)
+        notifiers = notifier_specs(config, self._registry, folder, [*correlators])
+        voice = self._voice = Voice(config, nursery, notifiers)
         self._collector = Collector(config, correlators, voice)
         self._correlations = [Correlation(*each, config, voice) for each in correlators.items()]
         self._services: list[Service] = [self._collector, *self._correlations, voice.publisher]
+        self._services += voice.notifiers
         self._page_url: str | None = None
         if config.page.enabled:
             page = Page(config, sorted({each.name for each in correlators.values()}), self.health)
@@ -81,21 +85,14 @@ class Hub:
             self._shut_down()
 
     def health(self) -> report.Report:
-        storage, publisher, collector = self._voice.storage, self._voice.publisher, self._collector
-        stream, last_seq, refusal = storage.use(
-            lambda store: (store.stream, store.last_seq, store.outbox(MQTT).last_refusal())
-        )
+        collector = self._collector
+        stream, last_seq = self._voice.storage.use(lambda store: (store.stream, store.last_seq))
         problems = [
-            *(
-                line
-                for part in (collector, *self._correlations)
-                for line in prefixed(part.name, [part.problem])
-            ),
-            *prefixed("mqtt", publisher.problems()),
-            *prefixed("mqtt", [refusal and f"events were refused and stay queued: {refusal}"]),
+            *prefixed(collector.name, [collector.problem]),
+            *(line for each in self._correlations for line in prefixed(each.name, [each.problem])),
+            *self._voice.problems(),
             *(f"{service.name} is stuck" for service in self._services if service.stuck),
             *(f"{origin} failed to load: {why}" for origin, why in self._registry.problems.items()),
-            *storage.health()[1],
         ]
         return {
             "schema": SCHEMA,

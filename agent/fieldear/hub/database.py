@@ -12,6 +12,8 @@ from fieldear.hub.config import HubConfig, PostgresConfig
 
 FILE = "fleet.db"
 TIMEOUT_S = 30
+CACHE_KIB = 32 * 1024
+"""A batch touches a page of each index for each station, and should find them here."""
 
 MIGRATIONS = [
     """
@@ -140,6 +142,7 @@ class Sqlite(Database):
             )
         self.query("PRAGMA journal_mode = WAL")
         self.query("PRAGMA synchronous = FULL")  # NORMAL can lose commits in a power cut.
+        self.query(f"PRAGMA cache_size = -{CACHE_KIB}")
 
     def _insert(self, table: str, rows: Sequence[Row], on_conflict: str) -> None:
         columns, values = ", ".join(rows[0]), ", ".join(f":{column}" for column in rows[0])
@@ -165,7 +168,7 @@ class Postgres(Database):
             raise FieldearError("postgres.url is not a valid PostgreSQL URL") from None
         if password := config.read_password():
             options["password"] = password
-        patience = {
+        patience: dict[str, Any] = {
             "connect_timeout": 10,
             "keepalives_idle": TIMEOUT_S,
             "tcp_user_timeout": 1_000 * TIMEOUT_S,

@@ -59,7 +59,8 @@ def geojson(
 
 def feature(event: Message, positions: Mapping[str, Position], *, ellipses: bool) -> dict[str, Any]:
     """A source lies at its own place, and any other event at its array's or its station's."""
-    details, geometry = event["details"], None
+    details = event["details"]
+    geometry: dict[str, Any] | None = None
     own = position_in(details)
     if own and ellipses and (ring := _ellipse(own, details)):
         geometry = {"type": "Polygon", "coordinates": [ring]}

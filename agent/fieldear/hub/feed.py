@@ -32,6 +32,7 @@ class Feed:
         on_message: Callable[[MQTTMessage], None],
     ) -> None:
         self.subscribed = False
+        self._socket: Any = None
         self._config, self._topics, self._on_message = config, topics, on_message
         self._unacknowledged: list[tuple[int, int]] = []
         self._refusal: str | None = None
@@ -53,7 +54,7 @@ class Feed:
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
             raise LinkError(f"cannot reach the broker at {host}:{port}: {reason}") from None
-        self._socket: Any = self._client.socket()
+        self._socket = self._client.socket()
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return self
 

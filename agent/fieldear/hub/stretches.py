@@ -4,6 +4,7 @@ A stretch owns the findings that start in it. To make them, a correlator sees a 
 sides: one reach for their own sightings, and another for the findings that compete for those.
 """
 
+import itertools
 import math
 from collections.abc import Iterable
 
@@ -29,3 +30,10 @@ def stretches_near(moments: Iterable[float], reach_s: float) -> set[float]:
     return {
         (moment + by_s) // length * length for moment in moments for by_s in (-margin_s, margin_s)
     }
+
+
+def runs(stretches: Iterable[float], reach_s: float) -> list[list[float]]:
+    """In order, with those that follow each other together."""
+    numbered = enumerate(sorted(set(stretches)))
+    groups = itertools.groupby(numbered, lambda pair: pair[1] - pair[0] * length_s(reach_s))
+    return [[stretch for _, stretch in group] for _, group in groups]

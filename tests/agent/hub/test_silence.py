@@ -1,3 +1,8 @@
+from pathlib import Path
+
+PLUGINS = Path(__file__).parents[3] / "examples/plugins.d"
+
+
 def silences(hub):
     return [(e["details"]["station"], e["state"]) for e in hub.events(plugin="silence")]
 
@@ -26,6 +31,15 @@ def test_a_station_that_stays_offline_is_silent_sooner(start_hub, sender):
     assert hub.wait(lambda: silences(hub)) == [("gone", "open")]
 
 
-def test_a_listed_station_that_is_never_heard_is_silent(start_hub):
-    hub = start_hub(hub={"silent_after_s": 0.5}, stations={"absent": {}})
+def test_a_listed_station_that_is_never_heard_is_silent_and_a_notifier_says_so(start_hub, tmp_path):
+    books = {name: tmp_path / f"{name}.txt" for name in ("silence", "locator")}
+    hub = start_hub(
+        hub={"silent_after_s": 0.5, "plugins_dir": PLUGINS},
+        stations={"absent": {}},
+        notifiers={n: {"type": "logbook", "path": books[n], "detectors": [n]} for n in books},
+    )
     assert hub.wait(lambda: silences(hub)) == [("absent", "open")]
+    hub.wait(
+        lambda: books["silence"].exists() and books["silence"].read_text().endswith("silent\n")
+    )
+    assert not books["locator"].exists()
