@@ -76,15 +76,16 @@ class PageRunner(Service):
         return listener
 
     def _attend(self, listener: socket.socket) -> None:
+        port = listener.fileno()
         while not self.stopping.is_set():
             self.beat()
-            if select.select([listener, self._wakeup], [], [], 10)[0] != [listener]:
+            if select.select([port, self._wakeup], [], [], 10)[0] != [port]:
                 continue
             self._origins, self.problem = self._current_origins(), None
             arguments = run_page, self._config, self._folder, self._origins
             try:
                 with Worker(self._nursery, "page", *arguments, on_wait=self._check) as worker:
-                    worker.send_descriptor(listener.fileno())
+                    worker.send_descriptor(port)
                     worker.receive(float("inf"))
             except SupersededError:
                 pass
