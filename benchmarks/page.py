@@ -148,6 +148,9 @@ class Meter:
     def page_cpu_s(self):
         return sum(self.read(lambda process: sum(process.cpu_times()[:2]), "fe-page"))
 
+    def jobs_cpu_s(self):
+        return sum(self.read(lambda process: sum(process.cpu_times()[2:4]), "fe-nursery"))
+
     def peak_mib(self, work, *arguments):
         thread = threading.Thread(target=work, args=arguments)
         thread.start()
@@ -197,8 +200,10 @@ def cost(folder):
             for event in json.loads(get(f"events?detector={name}"))["events"][-1:]:
                 if json.loads(get(f"events/{event['id']}"))["clip"]:
                     before_mib, path = meter.mib(), f"events/{event['id']}/figure"
+                    cpu_s = meter.jobs_cpu_s()
                     more_mib = meter.peak_mib(get, path) - before_mib
-                    print(f"while a figure of {name} is drawn: {more_mib:+.0f} MiB more")
+                    cpu_s = meter.jobs_cpu_s() - cpu_s
+                    print(f"a figure of {name}: {cpu_s:.2f} s, {more_mib:+.0f} MiB meanwhile")
         last_asked, open_mib = time.monotonic(), meter.mib()
         wait_until(lambda: not meter.read(id, "fe-page"), "the page's end", 2 * IDLE_S, every_s=2)
         after_s, freed_mib = time.monotonic() - last_asked, open_mib - meter.mib()

@@ -11,13 +11,14 @@ IDLE_S = 120.0
 NICENESS = 3
 
 
-def serve(listener: socket.socket, config: Config, folder: Path, idle_s: float = IDLE_S) -> None:
-    """Until nobody has asked for anything for `idle_s`. Call it before any thread has started."""
-    # Imported here, since the hub needs none of it.
-    from fieldear.page.routes import station_app
-    from fieldear.page.web import Server
+def serve(listener: socket.socket, config: Config, folder: Path) -> None:
+    """Until nobody has asked for anything for IDLE_S. Call it before any thread has started."""
     from fieldear.page.workshop import Workshop
 
     os.nice(NICENESS)  # Detection comes first.
     with contextlib.closing(Workshop()) as workshop:
-        Server(station_app(config, folder, workshop), idle_s).serve_on(listener)
+        # Imported after the workshop's fork, which would otherwise hold 6 MiB of them too.
+        from fieldear.page.routes import station_app
+        from fieldear.page.web import Server
+
+        Server(station_app(config, folder, workshop), IDLE_S).serve_on(listener)

@@ -10,7 +10,6 @@ from fieldear.api.event import Event
 from fieldear.config import Config
 from fieldear.messages import Message, unix
 from fieldear.page.figures import panels_json
-from fieldear.page.reviews import found_label
 from fieldear.page.workshop import Workshop
 from fieldear.recordings import open_recording
 from fieldear.registry import find_detector
@@ -64,4 +63,5 @@ def _as_found(event: Message) -> list[Event]:
         return []
     start, end = (unix(event[key]) - event.get("corrected_by_s", 0) for key in ("start", "end"))
     rest = event["details"], event["state"], event.get("detections", 1)
-    return [Event(found_label(event), event["confidence"], start, end, *rest)]
+    label = event.get("original_label") or event["label"]
+    return [Event(label, event["confidence"], start, end, *rest)]

@@ -1,19 +1,15 @@
-"""What the owner says of an event, and the minutes kept as examples of something missed."""
+"""What the owner says of an event or a kept minute."""
 
-import uuid
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, StringConstraints, model_validator
 from starlette.exceptions import HTTPException
 
-from fieldear.api.errors import FieldearError
 from fieldear.config import Config
-from fieldear.control import Daemon
-from fieldear.messages import Message, iso
+from fieldear.messages import Message
 from fieldear.page.web import Form
 from fieldear.store import Store
-from fieldear.store.clips import clip_path, make_clip, save_clips
-from fieldear.store.retention import Retention
+from fieldear.store.clips import clip_path
 
 
 def _printable(label: str) -> str:
@@ -51,10 +47,6 @@ def find_event(store: Store, event_id: str) -> Message:
     return event
 
 
-def found_label(event: Message) -> str:
-    return event.get("original_label") or event["label"]
-
-
 def review(store: Store, config: Config, event_id: str, verdict: Review) -> Message:
     with store.db.transaction():
         event = find_event(store, event_id)
@@ -69,44 +61,13 @@ def _reviewed(event: Message, verdict: Review) -> dict[str, Any]:
         if verdict.label is None:
             raise HTTPException(409, "a kept minute can only be relabelled or deleted")
         return {"label": verdict.label}
-    found = found_label(event)
+    found = event.get("original_label") or event["label"]
     if verdict.label is None or verdict.label.casefold() == found.casefold():
         said = "confirmed" if verdict.label else verdict.review
         return {"review": said, "label": found, "original_label": None}
     if event["state"] == "open":  # Its next revision would bring the detector's label back.
         raise HTTPException(409, "the event is still going on: relabel it once it has ended")
     return {"review": "relabelled", "label": verdict.label, "original_label": found}
-
-
-def keep_minute(config: Config, missed: Missed) -> Message:
-    """A job for the workshop. The event is stored, and is no alert."""
-    data_dir, source = config.station.data_dir, config.detectors[missed.detector].source
-    daemon = Daemon(data_dir)
-    if not (blocks := daemon.recent(source)):
-        raise FieldearError(f"'{source}' has given no data yet")
-    clip, last = make_clip(uuid.uuid4().hex, blocks), blocks[-1]
-    fields = {
-        "station": config.station.id,
-        "id": clip.event_id,
-        "state": "closed",
-        "detector": missed.detector,
-        "plugin": config.plugin_of(missed.detector),
-        "source": source,
-        "label": missed.label,
-        "confidence": 0.0,
-        "start": iso(blocks[0].start),
-        "end": iso(last.end),
-        "detections": 0,
-        "model": None,
-        "details": last.meta.get("details", {}),
-        "clock": daemon.health()["clock"] if last.clock == "host" else "recording",
-        "review": "missed",
-    }
-    with Store.existing(data_dir) as store:
-        if not Retention(store, data_dir, config.storage).make_room(len(clip.content)):
-            raise FieldearError("there is no room for it: free the disk, or raise storage.quota_mb")
-        save_clips(store, data_dir, [clip])
-        return store.put(fields, None)
 
 
 def delete_minute(store: Store, config: Config, event_id: str) -> None:

@@ -19,7 +19,9 @@ from fieldear.config import Config
 from fieldear.messages import Message
 from fieldear.page import evidence, listing, metrics, reviews, sound
 from fieldear.page.guard import Access
+from fieldear.page.latest_sound import LatestSound
 from fieldear.page.live import Follower, Watch, thinned_scores
+from fieldear.page.minute import keep_minute
 from fieldear.page.web import Form, Json, body, make_app, query
 from fieldear.page.workshop import Workshop
 from fieldear.store import Store
@@ -109,7 +111,7 @@ class Now:
 class Events:
     def __init__(self, config: Config, folder: Path, workshop: Workshop) -> None:
         self._config, self._folder, self._workshop = config, folder, workshop
-        self._sound = sound.LatestSound()
+        self._sound = LatestSound()
         # One job at a time bounds the memory. Views queue apart, as one may hang.
         self._drawing, self._encoding = asyncio.Lock(), asyncio.Lock()
 
@@ -135,7 +137,9 @@ class Events:
             hint = suggest(missed.detector, config.detectors)
             raise HTTPException(400, f"no such detector: {hint}")
         async with self._encoding:
-            kept = await run_in_threadpool(self._workshop.run, reviews.keep_minute, config, missed)
+            kept = await run_in_threadpool(
+                self._workshop.run, keep_minute, config, missed.detector, missed.label
+            )
         return Json(kept, 201)
 
     async def delete_minute(self, request: Request) -> Response:

@@ -16,7 +16,10 @@ T = TypeVar("T")
 
 
 class Workshop:
-    """Make it before any thread starts or any database is open: it forks."""
+    """Make it before any thread starts or any database is open: it forks.
+
+    A job is a function in a module that does not import the web framework, to start quickly.
+    """
 
     def __init__(self) -> None:
         self._nursery = Nursery()

@@ -64,7 +64,7 @@ function detectorRow(name, signal) {
     const detector = station.health?.detectors[name];
     if (!detector) return;
     refill(state, [detector.state, detector.active], () =>
-      stateChip(detector.state) || (Boolean(detector.active) && h("span.chip.good", {}, "event under way")));
+      stateChip(detector.state) || (Boolean(detector.active) && h("span.chip.good", {}, "ongoing")));
     refill(remarks, [detector.problem, detector.notices], ([problem, notices]) =>
       [problem && h("p.bad", {}, prose(problem)), notices.map((notice) => h("p.faint", {}, prose(capital(notice))))]);
   });

@@ -74,7 +74,7 @@ function axes(context, width, height, colour, panel) {
   const place = (x, y) => [box.x + ((x - xs[0]) / (xs[1] - xs[0])) * box.width, bottom - ((y - ys[0]) / (ys[1] - ys[0])) * box.height];
   Object.assign(context, { strokeStyle: colour("var(--line)"), fillStyle: colour("var(--faint)"), textAlign: "right" });
   if (!bare) {
-    for (const tick of ticks(ys, box.height / 22)) {
+    for (const tick of ticks(ys, Math.min(8, box.height / 22))) {
       const [, y] = place(0, tick);
       stroke(context, [[box.x - 3, y], [right, y]]);
       context.fillText(short(tick), box.x - 5, y, MARGIN.left - 18);
