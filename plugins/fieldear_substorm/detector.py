@@ -42,8 +42,8 @@ class SubstormDetector(Detector):
         method: Method | None = None
         """By default that of the `model`, or else `local`."""
         model: ConfigPath | None = None
-        threshold: float = Field(0.5, gt=0, lt=1)
-        min_separation_s: float = Field(1_200, ge=0)
+        threshold: float = Field(default=0.5, gt=0, lt=1)
+        min_separation_s: float = Field(default=1_200, ge=0)
         """A brightening this soon after an onset is part of its expansion."""
 
     settings: Settings

@@ -44,11 +44,15 @@ def regrid(pixels: Array, mlat: Array, mlt: Array) -> Array:
 
 def sky_square(pixels: Array) -> Array:
     """The middle of an all-sky frame, without the corners, where cameras print their captions."""
-    side = min(pixels.shape)
-    top, left = ((size - side) // 2 for size in pixels.shape)
-    square = shrink(pixels[top : top + side, left : left + side], SKY_SHAPE)
+    square = shrink(middle_square(pixels), SKY_SHAPE)
     rows, columns = np.ogrid[-1 : 1 : SKY_SHAPE[0] * 1j, -1 : 1 : SKY_SHAPE[1] * 1j]
     return np.where(rows**2 + columns**2 <= 1, square, np.nan)
+
+
+def middle_square(pixels: Array) -> Array:
+    side = min(pixels.shape)
+    top, left = ((size - side) // 2 for size in pixels.shape)
+    return pixels[top : top + side, left : left + side]
 
 
 def shrink(picture: Array, shape: tuple[int, int]) -> Array:

@@ -67,18 +67,21 @@ def read_onsets(path: Path) -> list[Onset]:
             f"{path}: no column named 'time': the header row needs time, and may have mlt and mlat"
         )
     onsets = {onset.time: onset for onset in (Onset(_time(row), _place(row)) for row in table)}
+    if not any(time % 86_400 for time in onsets):
+        raise FieldearError(f"{path} lists no onset with a time of day, like 2026-01-31 22:15:00")
     return [onsets[time] for time in sorted(onsets)]
 
 
 def stretches(onset_list: Path) -> list[Example]:
     """Of every sequence in and below the list's folder. Those of one day are a group."""
-    onsets, examples = read_onsets(onset_list), []
+    onsets = read_onsets(onset_list)
+    examples: list[Stretch] = []
     for files in open_recordings([onset_list.parent]):
         if files.paths[0].suffix.lower() != ".csv":
             for sequence, times in _sequences(files):
                 examples += _cut(sequence, times, onsets)
     found = {onset for example in examples for onset in example.onsets}
-    if onsets and not found:
+    if not found:
         raise FieldearError(
             f"none of the {len(onsets)} onsets in {onset_list} falls within a sequence in its "
             "folder; are the times UTC?"

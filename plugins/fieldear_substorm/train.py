@@ -72,7 +72,7 @@ class SubstormTrainer(Trainer):
 
     def rebuild(self, data: Path | None, out: Path, streams: "Streams" = "both") -> None:
         """No recording is used."""
-        method = self.detector.Settings.parse(self.job.settings).method or "local"
+        method = SubstormDetector.Settings.parse(self.job.settings).method or "local"
         kinds: list[Kind] = ["oval", "sky"] if (method, streams) == ("local", "both") else ["oval"]
         sets = (self._simulated(kind, self.rebuild_clips) for kind in kinds)
         self._from_scratch(method, streams, sets, self.rebuild_epochs, SIMULATED, out)

@@ -7,12 +7,14 @@ import numpy as np
 from fieldear import Array, Block, Event, Heatmap, Panel, Span, Trace
 from fieldear_substorm.dayglow import remove_dayglow
 from fieldear_substorm.features import Kind, UnitMaker, picture_of
-from fieldear_substorm.grid import MLAT_RANGE_DEG, MLT_RANGE_H, cell_centres
+from fieldear_substorm.grid import MLAT_RANGE_DEG, MLT_RANGE_H, cell_centres, middle_square
 from fieldear_substorm.scoring import Scorer
 
 MAX_COLUMNS = 1_200
 MAX_ONSET_FRAMES = 4
 KEOGRAM_MLT_H = (20, 27)
+SHOWN_TO_DEG = 80
+"""Nearer the pole, the grid's cells are so narrow that many hold no pixel."""
 SKY_MERIDIAN = slice(14, 18)
 
 
@@ -72,12 +74,13 @@ def _onset_frame(frame: Block, event: Event, start: float) -> Panel:
     title = f"Onset at {event.start - start:.0f} s"
     picture = picture_of(frame)
     if picture is None or picture.kind == "sky":
-        height, width = frame.samples.shape
-        stride = max(1, max(height, width) // 256)
-        heatmap = Heatmap(frame.samples[::-stride, ::stride], (0, width), (0, height), frame.unit)
+        square = middle_square(frame.samples)
+        stride, sides = max(1, len(square) // 256), (0, len(square))
+        heatmap = Heatmap(square[::-stride, ::stride], sides, sides, frame.unit)
         return Panel(title, heatmap=heatmap, shape="square")
     hours = MLT_RANGE_H[0] - 24, MLT_RANGE_H[1] - 24
-    heatmap = Heatmap(remove_dayglow(picture.fine), hours, MLAT_RANGE_DEG, frame.unit)
+    aurora = remove_dayglow(picture.fine)[cell_centres(picture.fine.shape)[0] < SHOWN_TO_DEG]
+    heatmap = Heatmap(aurora, hours, (MLAT_RANGE_DEG[0], SHOWN_TO_DEG), frame.unit)
     traces = []
     if "mlt_h" in event.details:
         mlt_h, mlat_deg = event.details["mlt_h"], event.details["mlat_deg"]

@@ -153,7 +153,7 @@ def test_the_view_has_a_keogram_the_score_and_the_onsets_frame_with_its_place():
     keogram, score, frame = detector().view(iter(frames), find_events(detector(), frames))
     assert keogram.heatmap.x_range == (0, frames[-1].start)
     assert score.traces[0].x[np.argmax(score.traces[0].y)] == keogram.spans[0].start == 1_300
-    row, column = np.unravel_index(np.nanargmax(frame.heatmap.values), (200, 120))
+    row, column = np.unravel_index(np.nanargmax(frame.heatmap.values), (150, 120))
     assert (50 + row * 0.2, frame.traces[0].y[0]) == pytest.approx((mlat, mlat), abs=2.5)
     hours = (mlt + 12) % 24 - 12
     assert (-6 + column * 0.1, frame.traces[0].x[0]) == pytest.approx((hours, hours), abs=1.2)

@@ -67,6 +67,8 @@ def test_an_onset_list_reads_the_same_however_it_was_saved(tmp_path, text):
     [
         ("mlt,mlat\n23,66\n", "no column named 'time'"),
         ("time,mlt,mlat\n2024-03-14 22:10,66,23\n", "line 2: mlat 23, mlt 66 is not on the oval"),
+        ("time\n", "lists no onset"),
+        ("date\n2024-03-14\n", "time of day"),
         ("time\n2024-03-14 12:10\n", "are the times UTC"),
     ],
 )
