@@ -115,9 +115,10 @@ def _sums(heights: Array, starts: Array, count: int) -> Array:
         for band in range(group * GROUP, (group + 1) * GROUP):
             totals[group + 1] += rows[band, starts[:, band]]
     best = np.zeros(totals.shape[1:], np.float32)
-    for low, high in SPANS:
-        weight = np.float32(1 / STEPS_PER_SIGMA / np.sqrt(GROUP * (high - low)))
-        np.maximum(best, (totals[high] - totals[low]) * weight, out=best)
+    for length in {high - low for low, high in SPANS}:
+        sums = (totals[high] - totals[low] for low, high in SPANS if high - low == length)
+        weight = np.float32(1 / STEPS_PER_SIGMA / np.sqrt(GROUP * length))
+        np.maximum(best, functools.reduce(np.maximum, sums) * weight, out=best)
     return best
 
 
