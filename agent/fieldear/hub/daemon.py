@@ -1,15 +1,12 @@
 """Starts the hub's threads, reports their health, and stops them."""
 
 import contextlib
-import fcntl
 import logging
-import os
 import signal
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
-from fieldear.api.errors import FieldearError
+from fieldear.claim import claimed
 from fieldear.hub import report
 from fieldear.hub.collector import Collector
 from fieldear.hub.config import HubConfig, load_hub_config
@@ -38,7 +35,7 @@ def run_hub(config_path: Path) -> None:
     """Until SIGTERM or Ctrl-C. An absent broker or database is reported and waited for."""
     config = load_hub_config(config_path)
     make_client(config.mqtt, "")  # Refuses an unreadable password or certificate.
-    with contextlib.closing(Nursery()) as nursery, _claimed(config.hub.data_dir):
+    with contextlib.closing(Nursery()) as nursery, claimed(config.hub.data_dir, "hub"):
         with contextlib.suppress(DatabaseError), connect(config) as db:
             db.migrate(config.hub.id)
         hub = Hub(config, config_path.absolute().parent, nursery)
@@ -136,17 +133,3 @@ class Hub:
             service.join(STOP_TIMEOUT_S)
         self._write(farewell)
         self._voice.storage.close()
-
-
-@contextlib.contextmanager
-def _claimed(data_dir: Path) -> Iterator[None]:
-    data_dir.mkdir(mode=0o750, parents=True, exist_ok=True)
-    folder = os.open(data_dir, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise FieldearError(f"a hub or a station is already running in {data_dir}") from None
-        yield
-    finally:
-        os.close(folder)

@@ -37,7 +37,7 @@ class Feed:
         self._unacknowledged: list[tuple[int, int]] = []
         self._refusal: str | None = None
         self._began = time.monotonic()
-        client = self._client = make_client(config, client_id)
+        client = self._client = make_client(config, client_id, lasting=True)
         client.manual_ack_set(True)
         client.on_connect, client.on_subscribe = self._connected, self._confirmed
         client.on_message = self._received

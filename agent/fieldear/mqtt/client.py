@@ -9,10 +9,14 @@ from fieldear.api.errors import FieldearError
 from fieldear.config import MqttConfig
 
 
-def make_client(config: MqttConfig, client_id: str) -> Client:
-    """Not yet connected. Secrets and certificates are read now, so renewed ones take effect."""
+def make_client(config: MqttConfig, client_id: str, *, lasting: bool = False) -> Client:
+    """Not yet connected. Secrets and certificates are read now, so renewed ones take effect.
+
+    `lasting` keeps a 3.1.1 session between connections; MQTT 5 asks for that as it connects.
+    """
     protocol = MQTTv5 if config.protocol == "5" else MQTTv311
-    client = Client(CallbackAPIVersion.VERSION2, client_id, protocol=protocol)
+    clean = None if protocol == MQTTv5 else not lasting
+    client = Client(CallbackAPIVersion.VERSION2, client_id, clean, protocol=protocol)
     password = config.read_password()
     if config.username:
         client.username_pw_set(config.username, password)

@@ -1,16 +1,15 @@
 """Starts a station in this process."""
 
 import contextlib
-import fcntl
 import importlib
 import logging
-import os
 import signal
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 
 from fieldear.api.errors import FieldearError
+from fieldear.claim import claimed
 from fieldear.config import load_config
 from fieldear.registry import Registry, built_in
 from fieldear.station.blueprint import Blueprint, check_runnable
@@ -47,7 +46,7 @@ def _run(config_path: Path) -> int:
     check_runnable(config)
     systemd, wake = Systemd(), threading.Event()
     preload([plugin for _, plugin, _ in tables(config)])
-    with contextlib.closing(Nursery()) as nursery, _claimed(config.station.data_dir):
+    with contextlib.closing(Nursery()) as nursery, claimed(config.station.data_dir, "station"):
         blueprint = Blueprint(config_path, config, nursery, wake)
         orders = blueprint.first_plan().values()
         if mistakes := [order.problem for order in orders if order.verdict == "mistake"]:
@@ -61,21 +60,3 @@ def _handle_signals(station: Station) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: setattr(station, "stop_asked", True))
     signal.signal(signal.SIGHUP, lambda *_: setattr(station, "reload_asked", True))
-
-
-@contextlib.contextmanager
-def _claimed(data_dir: Path) -> Iterator[None]:
-    """Lock the folder itself: that needs no free space, and ends with the process."""
-    with contextlib.suppress(OSError):
-        data_dir.mkdir(mode=0o750, parents=True, exist_ok=True)
-    if not (data_dir.is_dir() and os.access(data_dir, os.W_OK)):
-        raise FieldearError(f"cannot write to {data_dir}: check its owner, or set station.data_dir")
-    folder = os.open(data_dir, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise FieldearError(f"another station is already running in {data_dir}") from None
-        yield
-    finally:
-        os.close(folder)

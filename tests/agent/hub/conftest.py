@@ -10,8 +10,9 @@ from postgres import Postgres
 def start_hub(tmp_path, mosquitto):
     with contextlib.ExitStack() as stack:
 
-        def start(name="hub", **tables):
-            return stack.enter_context(RunningHub(tmp_path / name, mosquitto.config, **tables))
+        def start(name="hub", protocol="5", **tables):
+            mqtt = mosquitto.config | {"protocol": protocol}
+            return stack.enter_context(RunningHub(tmp_path / name, mqtt, **tables))
 
         yield start
 

@@ -42,10 +42,11 @@ def test_each_event_is_stored_once_and_bad_messages_are_counted(engine, start_hu
     assert skipped == {"malformed": 1, "oversized": 1, "wrong_station": 1}
 
 
-def test_a_message_that_was_not_committed_comes_again(start_hub, sender, postgres):
-    hub = start_hub(postgres={"url": postgres.url})
+@pytest.mark.parametrize(("name", "protocol"), [("new", "5"), ("old", "3.1.1")])
+def test_a_message_that_was_not_committed_comes_again(name, protocol, start_hub, sender, postgres):
+    hub = start_hub(protocol=protocol, hub={"id": name}, postgres={"url": postgres.url})
     with postgres.connect() as db, db.transaction():
-        db.execute("LOCK TABLE hub.events")
+        db.execute(f"LOCK TABLE {name}.events")
         sent = sender.event("a")  # Nobody would answer a request for a replay.
         hub.wait(lambda: db.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchone())
         hub.kill()
