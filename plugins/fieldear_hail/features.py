@@ -3,7 +3,6 @@
 import functools
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from fieldear import Array
 
@@ -90,17 +89,19 @@ def frequency_features(clip: Array) -> list[float]:
 def packet_energies(clip: Array) -> list[float]:
     """db3 at three levels, from low to high. The clip wraps round, so they sum to its energy."""
     wrapped = np.concatenate([clip, clip[: _PACKET_SPAN - BANDS]]).reshape(-1, BANDS)
-    steps = sliding_window_view(wrapped, len(clip) // BANDS, axis=0)
-    coefficients = sum(taps @ step for taps, step in zip(_packet_filters(), steps, strict=False))
-    return np.einsum("bt,bt->b", coefficients, coefficients).tolist()
+    rows = len(clip) // BANDS
+    coefficients = np.zeros((rows, BANDS), np.float32)
+    for step, taps in enumerate(_packet_filters()):
+        coefficients += wrapped[step : step + rows] @ taps
+    return (coefficients.T @ coefficients).diagonal().tolist()
 
 
 @functools.cache
 def _packet_filters() -> Array:
-    """(steps, bands, 8 taps): the whole tree as one bank of filters that moves 8 samples a step."""
+    """(steps, 8 taps, bands): the whole tree as one bank of filters that moves 8 samples a step."""
     import pywt
 
     tree = pywt.WaveletPacket(np.eye(_PACKET_SPAN), "db3", "periodization", maxlevel=3)
     taps = np.array([node.data[:, 4] for node in tree.get_level(3, "freq")], np.float32)
-    steps = taps.reshape(BANDS, -1, BANDS).swapaxes(0, 1)
-    return steps[steps.any(axis=(1, 2))]
+    steps = taps.T.reshape(-1, BANDS, BANDS)
+    return np.ascontiguousarray(steps[steps.any(axis=(1, 2))])

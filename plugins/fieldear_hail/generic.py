@@ -80,7 +80,7 @@ def fit(rows: Sequence[Row], seed: int) -> Generic:
     lines = _fit_lines(rows)
 
     table, is_weather, weights = _contest(_near_hail(rows, lines.scores(rows)[:, 0]), OTHER, FIRE)
-    forest = ExtraTreesClassifier(80, min_samples_leaf=3, max_features=0.3, random_state=seed)
+    forest = ExtraTreesClassifier(50, min_samples_leaf=6, max_features=0.3, random_state=seed)
     forest.fit(table[:, :-1], is_weather, weights)
     return Generic(replace(lines, biases=lines.biases - [rain_bar, fire_bar]), forest)
 
