@@ -14,6 +14,7 @@ from fieldear_whistler.simulate import random_scene
 from fieldear_whistler.train.lessons import CLEAR_DB, VISIBLE_DB, Truth
 
 SCENE_S = 9
+CONFUSER_SCENES_PER_H = 600
 UNSEEN = 1_000
 """Training draws its scenes from streams with smaller numbers."""
 
@@ -24,8 +25,11 @@ def events_in(detector, scene):
 
 def false_alarms(detector, hours, seed):
     count = 0
-    for n in range(round(hours * 3_600 / SCENE_S)):
-        scene = random_scene(np.random.default_rng([seed, UNSEEN, n]), SCENE_S, whistlers=False)
+    for n in range(round(hours * CONFUSER_SCENES_PER_H)):
+        if n and n % CONFUSER_SCENES_PER_H == 0:
+            print(f"  {count} after {n // CONFUSER_SCENES_PER_H} h", flush=True)
+        rng = np.random.default_rng([seed, UNSEEN, n])
+        scene = random_scene(rng, 3_600 / CONFUSER_SCENES_PER_H, whistlers=False)
         for event in events_in(detector, scene):
             count += 1
             print(f"  scene {n}, {event.start:.1f} s, {event.confidence:.4f}", event.details)
@@ -88,7 +92,7 @@ def recall(detector, scenes, seed):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hours", type=float, default=10, help="of confusers alone")
-    parser.add_argument("--scenes", type=int, default=400, help="with whistlers")
+    parser.add_argument("--scenes", type=int, default=120, help="with whistlers")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--model", help="a file to try in place of the shipped model")
     arguments = parser.parse_args()

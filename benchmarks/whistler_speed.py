@@ -5,7 +5,6 @@ import time
 import fieldear  # isort: skip  (it keeps numpy to one thread)
 import numpy as np
 import python_speech_features as reference
-from scipy import signal
 
 from fieldear.toolkit.playback import split
 from fieldear_whistler import mfcc
@@ -17,8 +16,9 @@ SECONDS = 19.2
 
 
 def reference_features(clip):
+    """The library has no detrending, so it borrows ours."""
     cepstra = reference.mfcc(
-        signal.detrend(clip),
+        mfcc.detrend(clip),
         mfcc.RATE_HZ,
         winlen=0.04,
         winstep=0.008,

@@ -29,6 +29,7 @@ class WhistlerDetector(Detector):
     demo_speed = 2
     min_sample_rate = RATE_HZ
     clip_s = 8.0
+    patience_s = 0.5
 
     class Settings(fieldear.Settings):
         method: Literal["traces", "paper"] | None = None

@@ -21,6 +21,7 @@ SFERIC_FRAMES = 8
 SFERIC_BINS = 4
 LINE_HZ, LINE_SURROUND = 2, 15
 """A line is a stretch this narrow that stands out among this many of its neighbours."""
+FRAMES_AT_ONCE = 256
 TINY = 1e-30
 
 
@@ -49,17 +50,28 @@ def spectrograms(samples: Array) -> list[Array]:
 
     Frame k is centred on sample k * hop. Neither gain nor a steady tone or hiss leaves a mark.
     """
+    by_axis = [_banded(axis[None]) for axis in samples]  # One at a time, to keep memory small.
+    banded = [np.mean(each, axis=0) for each in zip(*by_axis, strict=True)]
+    return [np.log1p(each) for each in (*banded, _pooled(banded[-1]))]
+
+
+def _banded(samples: Array) -> list[Array]:
+    """The three finer scales. Sferics stay in the shortest, whose traces are nearly as brief."""
+    short, calm = _whitened(samples)
+    return [short, *(to_bands(power(stft(calm, each.size, each.hop))) for each in (MEDIUM, LONG))]
+
+
+def _whitened(samples: Array) -> tuple[Array, Array]:
+    """The shortest scale, and the whitened waveform with its sferics flattened."""
     # Differencing keeps an offset and the mains' fundamental from leaking up the band.
     steps = np.diff(samples, prepend=samples[:, :1])
     steps /= abs(steps).max(axis=1, keepdims=True) + TINY
     spectra = stft(without_lines(steps), SHORT.size, SHORT.hop)
     spectra *= background(power(spectra)) ** -0.5
     spectra[..., : LOW_HZ * SHORT.size // RATE_HZ] = 0
-    short = power(spectra)
-    calm = overlap_add(spectra * sferic_gain(short), SHORT.hop)[:, : samples.shape[1]]
-    medium, long = (power(stft(calm, scale.size, scale.hop)) for scale in (MEDIUM, LONG))
-    banded = [to_bands(each) for each in (short, medium, long)]
-    return [np.log1p(each) for each in (*banded, _pooled(banded[-1]))]
+    short = to_bands(power(spectra))
+    spectra *= sferic_gain(power(spectra))
+    return short, overlap_add(spectra, SHORT.hop)[:, : samples.shape[1]]
 
 
 def _pooled(long: Array) -> Array:
@@ -85,18 +97,23 @@ def stft(samples: Array, size: int, hop: int) -> Array:
     """(channels, frames, bins), with frame k centred on sample k * hop."""
     padded = np.pad(samples, ((0, 0), (size // 2, size // 2)))
     frames = sliding_window_view(padded, size, axis=1)[:, ::hop]
-    # With a norm, numpy stays in single precision, which is several times faster.
-    return np.fft.rfft(frames * _hann(size), norm="ortho")
+    spectra = np.empty((*frames.shape[:2], size // 2 + 1), np.result_type(samples, np.complex64))
+    for at in range(0, frames.shape[1], FRAMES_AT_ONCE):
+        some = np.s_[:, at : at + FRAMES_AT_ONCE]
+        # With a norm, numpy stays in single precision, which is several times faster.
+        np.fft.rfft(frames[some] * _hann(size), norm="ortho", out=spectra[some])
+    return spectra
 
 
 def overlap_add(spectra: Array, hop: int) -> Array:
     """The inverse of `stft`, for a hop of a quarter of the size."""
-    frames = np.fft.irfft(spectra, norm="ortho")
-    channels, count, size = frames.shape
-    frames *= _hann(size) / 1.5
-    out = np.zeros((channels, count + size // hop, hop), frames.dtype)
-    for part in range(size // hop):
-        out[:, part : part + count] += frames[..., part * hop : (part + 1) * hop]
+    channels, count, size = len(spectra), spectra.shape[1], 4 * hop
+    out = np.zeros((channels, count + 4, hop), spectra.real.dtype)
+    for at in range(0, count, FRAMES_AT_ONCE):
+        frames = np.fft.irfft(spectra[:, at : at + FRAMES_AT_ONCE], norm="ortho")
+        frames *= _hann(size) / 1.5
+        for part, quarter in enumerate(np.split(frames, 4, axis=2)):
+            out[:, at + part : at + part + frames.shape[1]] += quarter
     return out.reshape(channels, -1)[:, size // 2 :]
 
 

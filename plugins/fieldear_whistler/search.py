@@ -20,6 +20,7 @@ SPANS = ((0, 3), (0, 5), (0, 8), (1, 4), (2, 5), (2, 7), (3, 6), (3, 8), (4, 7),
 RIDGE_REACH = 10
 STEPS_PER_SIGMA = 8
 """Ridges are summed as small integers, which is several times faster."""
+SUMS_AT_ONCE = 100_000
 MIN_SIGMAS = 4.6
 MAX_PEAKS_PER_S, MAX_CANDIDATES_PER_S = 120, 10
 CLAIMED_FRAMES = 2
@@ -61,7 +62,8 @@ def _search(spectrogram: Array, scale: Scale, from_s: float, to_s: float) -> tup
     heights = np.pad(heights, ((0, 0), (margin, margin + count)))
     blank = heights.shape[1] - count
     starts = np.where(followed, shifts + margin + first, blank)
-    curves, offsets = _peaks(_sums(heights, starts, count), scale)
+    parts = np.array_split(starts, len(starts) * count // SUMS_AT_ONCE + 1)
+    curves, offsets = _peaks(np.vstack([_sums(heights, part, count) for part in parts]), scale)
     frames = shifts[curves] + (first + offsets)[:, None]
     along = heights[np.arange(BANDS), frames + margin] * followed[curves]
     chosen = _distinct(along, frames, round(MAX_CANDIDATES_PER_S * count * scale.hop_s) + 1)

@@ -6,13 +6,16 @@ import numpy as np
 
 from fieldear import Array
 from fieldear.toolkit.model import Model
-from fieldear_whistler.features import BAND_HZ
 from fieldear_whistler.search import Candidates
 from fieldear_whistler.site import Correction
-from fieldear_whistler.traces import to_rows
+from fieldear_whistler.traces import ROW_HZ, to_rows
 
-BATCH = 16
+BATCH = 8
 """Candidates go through the network a few at a time, to keep its memory small."""
+CHORUS_TOP_HZ, CHORUS_ROWS = 4_500, 6
+"""Falling chorus, the nearest thing to a whistler, keeps under about this frequency and span."""
+CREDIT_PER_ROW, MAX_CREDIT = 0.3, 1.3
+"""In logits, for a trace that reaches further. Rows above that frequency count twice."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,9 @@ class Judge:
             for at in range(0, len(patches), BATCH)
         ]
         verdicts = Verdicts(*(np.concatenate(each) for each in zip(*batches, strict=True)))
+        rows = verdicts.presence @ np.where(ROW_HZ > CHORUS_TOP_HZ, 2, 1)
+        credit = np.clip(CREDIT_PER_ROW * (rows - CHORUS_ROWS), 0, MAX_CREDIT)
+        verdicts = replace(verdicts, logits=verdicts.logits + credit)
         for correction in self._corrections:
             change = correction.logits(np.hstack(describe(candidates, verdicts)))
             verdicts = replace(verdicts, logits=verdicts.logits + change)
@@ -56,7 +62,7 @@ class Judge:
 def describe(candidates: Candidates, verdicts: Verdicts) -> tuple[Array, Array, Array]:
     """What tells one sound from another, each (n, some): its band, its slope and its look."""
     seen_s = to_rows(candidates.arrival_s) + verdicts.offsets * candidates.hop_s[:, None]
-    slopes = np.gradient(seen_s, to_rows(BAND_HZ) ** -0.5, axis=1)
+    slopes = np.gradient(seen_s, ROW_HZ**-0.5, axis=1)
     weights = verdicts.presence + 1e-6
     slope = np.arcsinh(np.average(slopes, axis=1, weights=weights, keepdims=True))
     return verdicts.presence, slope, verdicts.embeddings

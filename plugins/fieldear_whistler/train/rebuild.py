@@ -99,7 +99,7 @@ def _teach(
 
 
 def _threshold(job: Job, network: TraceNetwork, scenes: int) -> float:
-    """The confidence that fresh confusers reach at `FALSE_ALARMS_PER_H`."""
+    """The confidence that the bare network gives fresh confusers at `FALSE_ALARMS_PER_H`."""
     found = [
         logits(network, lessons_from(random_scene(_rng(job, 3, n), SCENE_S, whistlers=False)))
         for n in job.track(range(scenes), "Choosing the threshold")
