@@ -195,7 +195,8 @@ def cost(folder):
         cpu_s = meter.page_cpu_s()
         look_at_now(get, WATCH_S)
         share = (meter.page_cpu_s() - cpu_s) / WATCH_S
-        print(f"Now tab: {meter.mib() - closed_mib:+.0f} MiB; the page takes {share:.1%} of a core")
+        print(f"Now tab: the page takes {share:.1%} of a core")
+        print(f"the whole station, whose own buffers grow too: {meter.mib() - closed_mib:+.0f} MiB")
         for name in DETECTORS:
             for event in json.loads(get(f"events?detector={name}"))["events"][-1:]:
                 if json.loads(get(f"events/{event['id']}"))["clip"]:

@@ -50,8 +50,8 @@ def find_event(store: Store, event_id: str) -> Message:
 def review(store: Store, config: Config, event_id: str, verdict: Review) -> Message:
     with store.db.transaction():
         event = find_event(store, event_id)
-        changes = {k: v for k, v in _reviewed(event, verdict).items() if event.get(k) != v}
-        if changes:
+        changes = _reviewed(event, verdict)
+        if any(event.get(key) != value for key, value in changes.items()):
             store.revise(event_id, changes, send=bool(config.mqtt))
         return find_event(store, event_id)
 
@@ -65,8 +65,6 @@ def _reviewed(event: Message, verdict: Review) -> dict[str, Any]:
     if verdict.label is None or verdict.label.casefold() == found.casefold():
         said = "confirmed" if verdict.label else verdict.review
         return {"review": said, "label": found, "original_label": None}
-    if event["state"] == "open":  # Its next revision would bring the detector's label back.
-        raise HTTPException(409, "the event is still going on: relabel it once it has ended")
     return {"review": "relabelled", "label": verdict.label, "original_label": found}
 
 

@@ -1,7 +1,5 @@
 """A guarded web application around some routes, and the server that runs it."""
 
-import asyncio
-import errno
 import json
 import math
 import socket
@@ -102,17 +100,6 @@ class Server(uvicorn.Server):
 
     def serve_on(self, listener: socket.socket) -> None:
         self.run([listener])
-
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        asyncio.get_running_loop().set_exception_handler(self._on_loop_error)
-        await super().startup(sockets)
-
-    def _on_loop_error(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-        # `accept` fails so once the listener's owner has shut it down, as a stopping daemon does.
-        if getattr(context.get("exception"), "errno", None) == errno.EINVAL:
-            self.should_exit = True
-        else:
-            loop.default_exception_handler(context)
 
     async def on_tick(self, counter: int) -> bool:
         state = self.server_state

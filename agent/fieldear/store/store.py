@@ -103,6 +103,8 @@ class Store:
             own = {"stream": self.stream, "seq": seq, "revision": before["revision"] + 1}
             order = dict.fromkeys(("station", "stream", "seq", "id", "revision"))
             message = {"schema": SCHEMA} | order | before | dict(fields) | own
+            if before.get("original_label") and "review" not in fields:
+                message["label"] = before["label"]  # It was relabelled while still open.
             self.keep_event(message, provisional)
             if destinations is not None:
                 db.execute("UPDATE station SET last_seq = ?", (seq,))

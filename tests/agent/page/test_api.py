@@ -178,7 +178,7 @@ def test_reviews_replace_each_other_and_can_be_undone(ask, add):
 
     def review(verdict, **more):
         now = ask(f"{event}/review", {"review": verdict, **more}).json
-        return now["review"], now["label"], now.get("original_label"), now["revision"]
+        return now["review"], now["label"], now["original_label"], now["revision"]
 
     assert review("rejected") == review("rejected") == ("rejected", "bang", None, 2)
     assert review("relabelled", label=" door ") == ("relabelled", "door", "bang", 3)
@@ -187,10 +187,11 @@ def test_reviews_replace_each_other_and_can_be_undone(ask, add):
     assert review("relabelled", label="Bang") == ("confirmed", "bang", None, 6)
 
 
-def test_an_open_event_is_not_relabelled_since_that_would_not_last(ask, add):
-    event = add(state="open")
-    assert ask(f"{event}/review", {"review": "relabelled", "label": "door"}).status == 409
-    assert ask(f"{event}/review", {"review": "confirmed"}).status == 200
+def test_a_new_label_outlasts_the_detectors_next_revision(ask, add):
+    event = add([], state="open")
+    event_id = ask(f"{event}/review", {"review": "relabelled", "label": "door"}).json["id"]
+    now = ask(add([], id=event_id, state="closed")).json
+    assert (now["state"], now["label"], now["original_label"]) == ("closed", "door", "bang")
 
 
 def test_bad_requests_name_their_cause_and_change_nothing(ask, add):
