@@ -143,8 +143,7 @@ def report(name, trials):
 def locator():
     rng = np.random.default_rng(100)
     for count in (2, 3):
-        rings = (blasts.random_ring(rng, count) for _ in range(TRIALS))
-        report(f"{count} arrays", [blasts.heard(CENTRE, ring, rng) for ring in rings])
+        report(f"{count} arrays", [blasts.trial(rng, count) for _ in range(TRIALS)])
     for per_hour, days in (1 / 24, 10 * QUIET_DAYS), (1, QUIET_DAYS), (10, 3):
         strays = blasts.clutter(blasts.ring([10, 130, 250]), rng, per_hour, 24 * days)
         sizes = [len(each.sightings) for each in Locator().correlate(blasts.in_order(strays))]
@@ -168,7 +167,7 @@ def detected(rng):
 
 
 def arrays():
-    rng = np.random.default_rng(200)
+    rng = np.random.default_rng(201)
     report("3 arrays, from waveforms", [detected(rng) for _ in range(TRIALS)])
 
 

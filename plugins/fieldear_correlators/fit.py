@@ -16,7 +16,8 @@ DUCTED_DOUBT = 2.0
 """How much larger the atmosphere's errors are on such a path."""
 TEMPERATURE_ERROR = 0.018
 """What 10 K does to the speed of sound, on all paths alike."""
-ONSET_ERROR_S = 1.0
+ONSET_ERROR_S = 3.5
+"""The detector times most blasts to a second, but a gust just before one can add 10 or 20."""
 NEAREST_M = 200.0
 STEPS = 12
 SETTLED_M = 1.0

@@ -1,6 +1,7 @@
 """What arrays report of a blast, through air with a random temperature and wind."""
 
 import uuid
+from dataclasses import replace
 
 import numpy as np
 from obspy.geodetics import gps2dist_azimuth
@@ -66,6 +67,14 @@ def heard(source, arrays, rng=None, origin=ORIGIN, **details):
             **details,
         )
         for array, (bearing_deg, travel_s) in zip(arrays, paths(source, arrays, rng), strict=True)
+    ]
+
+
+def trial(rng, count):
+    """As with the real detector, one arrival in fifteen starts early, with a gust before it."""
+    return [
+        replace(each, start=each.start - rng.uniform(3, 22) * (rng.random() < 1 / 15))
+        for each in heard(CENTRE, random_ring(rng, count), rng)
     ]
 
 

@@ -26,9 +26,9 @@ def test_in_still_air_the_place_and_time_are_exact(centre, bearings):
 @pytest.mark.parametrize("count", [2, 3])
 def test_the_ellipse_holds_the_source_nine_times_in_ten(count):
     rng = np.random.default_rng(count)
-    found = [locate(heard(CENTRE, blasts.random_ring(rng, count), rng)) for _ in range(200)]
+    found = [locate(blasts.trial(rng, count)) for _ in range(200)]
     misses = [miss(sources[0].details, CENTRE) for sources in found if sources]
-    assert len(misses) >= 194
+    assert len(misses) >= 190
     assert 0.85 <= sum(inside for _, inside in misses) / 200 <= 0.95
     assert np.median([km for km, _ in misses]) < 2
 
