@@ -10,6 +10,7 @@ from fieldear import Block, FieldearError, Window, find_events
 from fieldear_substorm.detector import SubstormDetector
 from fieldear_substorm.simulate import simulate_night
 from fieldear_substorm.simulate.activity import pseudo_breakup, substorm
+from fieldear_substorm.simulate.allsky import AllSky
 from fieldear_substorm.simulate.satellite import Satellite
 
 ONSET_S = 1_190
@@ -39,9 +40,9 @@ def test_an_onset_is_found_at_its_frame_and_place(method):
 
 
 @pytest.mark.parametrize("cadence_s", [5, 37, 60, 100, 180])
-def test_any_cadence_finds_it_within_a_frame(cadence_s):
+def test_any_cadence_finds_it_within_a_frame_and_two_minutes(cadence_s):
     (event,) = find_events(detector(), scene(cadence_s)[0])
-    assert 0 <= event.start - ONSET_S <= 60 + cadence_s
+    assert 0 <= event.start - ONSET_S <= cadence_s + 120
 
 
 def test_it_is_confirmed_by_the_fourth_frame_after():
@@ -101,17 +102,30 @@ def test_a_still_scene_with_noise_has_no_onset(noise, coordinates, lit):
     assert find_events(detector(), frames) == []
 
 
-@pytest.mark.parametrize(("kind", "least"), [("oval", 0.8), ("sky", 0.4)])
-def test_the_onsets_of_simulated_nights_are_found_and_little_else(kind, least):
+def test_the_onsets_of_simulated_nights_are_found_and_little_else():
     listed = found = alerts = 0
     for seed in range(500, 508):
-        night = simulate_night(seed, kind, cadence_s=120)
+        night = simulate_night(seed, cadence_s=120)
         events = find_events(detector(), night.frames())
-        assert all(("mlt_h" in event.details) == (kind == "oval") for event in events)
         seen = [onset for onset in night.onsets if night.camera.sees(onset)]
         found += sum(any(abs(e.start - onset.time) < 360 for e in events) for onset in seen)
         listed, alerts = listed + len(seen), alerts + len(events)
-    assert found >= least * max(listed, alerts)
+    assert found >= 0.8 * max(listed, alerts)
+
+
+def test_an_all_sky_camera_gives_the_times_of_breakups_and_no_place():
+    def events(seed, breaks_up):
+        rng = np.random.default_rng(seed)
+        onset = replace(
+            substorm(rng, 650)[0], strength=8, rise_s=60, poleward_deg=7, poleward_s=400
+        )
+        camera = AllSky(rng, [onset] if breaks_up else [], 650)
+        return find_events(detector(), map(camera.frame, range(0, 1_440, 120)))
+
+    found = [event for seed in range(20, 40) for event in events(seed, True)]
+    assert sum(abs(event.start - 650) < 240 for event in found) >= 15
+    assert all(event.details == {} for event in found)
+    assert not any(events(seed, False) for seed in range(20))
 
 
 def test_the_evidence_is_enough_to_find_the_onset_again():

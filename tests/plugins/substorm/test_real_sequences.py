@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import datetime
 
 import pytest
@@ -42,8 +43,12 @@ def test_the_fort_smith_breakup_is_found_without_a_place(onsets):
     assert event.details == {}
 
 
-def test_cloud_is_no_onset(onsets):
-    assert onsets("ground/themis_gill_20140310_0600") == []
+@pytest.mark.parametrize("slowed", [1, 10, 40])
+def test_cloud_is_no_onset(real_data, slowed):
+    """Its five minutes are too few to be judged, unless they are stretched."""
+    recording = open_recording(real_data / "substorm/ground/themis_gill_20140310_0600.npz")
+    frames = (replace(f, start=(f.start - recording.start) * slowed) for f in recording.blocks())
+    assert find_events(SubstormDetector(), frames) == []
 
 
 def test_a_mispointed_frame_is_no_onset(onsets):
