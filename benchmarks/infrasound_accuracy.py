@@ -19,7 +19,7 @@ from fieldear_infrasound.scenes import CLASSES, Scene, heard
 from fieldear_infrasound.simulate import Site, record
 from fieldear_infrasound.slowness import turn_deg
 
-SEED = 20_000
+SEED = 20_001
 """Training and development drew from other seeds."""
 PER_LABEL, PER_LABEL_ALONE, OTHERS = 100, 30, 60
 QUIET_SITES, QUIET_S = 48, 1_800

@@ -3,7 +3,8 @@
     FIELDEAR_DATA=... python benchmarks/infrasound_speed.py
 
 Both take the BRP record from memory, in one band and the same windows. Times are CPU time on one
-thread. Ours is the whole detector: resampling, background, audit, tracking and classifying.
+thread. The beamformer does ObsPy's job: a bearing, speed and coherence for every window. The whole
+detector adds the background, the audit of the elements, tracking and classifying.
 """
 
 import os
@@ -16,9 +17,13 @@ import obspy
 from obspy.signal.array_analysis import array_processing
 
 from fieldear.toolkit.playback import split
+from fieldear.toolkit.resample import resample
+from fieldear_infrasound.beam import Beamformer
 from fieldear_infrasound.detector import InfrasoundDetector
+from fieldear_infrasound.geometry import locate
+from fieldear_infrasound.settings import RATE_HZ, Band
 from fieldear_infrasound.simulate import Site, record
-from fieldear_infrasound.slowness import turn_deg
+from fieldear_infrasound.slowness import bearing_of, turn_deg
 
 BAND = {"low_hz": 1, "high_hz": 5, "window_s": 10}
 STEP_SHARE = 0.5
@@ -60,6 +65,23 @@ def peer(paths: list[Path]) -> tuple[float, np.ndarray]:
     )
 
 
+def beamformer(blocks: list[fieldear.Block]) -> tuple[float, np.ndarray]:
+    """As `peer`, with resampling and set-up counted."""
+    began, first = time.process_time(), blocks[0]
+    samples = resample(np.hstack([each.samples for each in blocks]), first.rate_hz, RATE_HZ)
+    offsets_m = locate(first.channels, None, first.meta["positions"], first.start).offsets_m
+    beam = Beamformer(Band.parse(BAND), offsets_m, RATE_HZ / 2)
+    weights, rows = beam.weights(np.ones(len(offsets_m), bool)), []
+    for end in range(beam.length, samples.shape[1] + 1, round(STEP_SHARE * beam.length)):
+        spectra = beam.spectra(samples[:, :end])
+        cross = beam.cross(spectra.white)
+        cell = beam.grid[(weights @ beam.pair_maps(cross)).argmax()]
+        wave = beam.fit(cross, weights, cell, spectra.freedom)
+        middle = first.start + (end - beam.length / 2) / RATE_HZ
+        rows.append((middle, wave.coherence, bearing_of(wave.slowness)))
+    return time.process_time() - began, np.array(rows)
+
+
 def ours(blocks: list[fieldear.Block], **settings: object) -> tuple[float, list[fieldear.Event]]:
     detector = InfrasoundDetector(InfrasoundDetector.Settings.parse(settings))
     began = time.process_time()
@@ -73,8 +95,17 @@ def main() -> None:
     peer_s, windows = peer(paths)
     ours_s, events = ours(blocks, bands=[BAND])
     default_s, _ = ours(blocks)
-    print(f"ObsPy: {peer_s:.2f} s. Ours: {ours_s:.3f} s, {peer_s / ours_s:.0f} times as fast.")
-    print(f"With all default bands: {default_s:.3f} s, {peer_s / default_s:.0f} times as fast.")
+    beam_s, beams = beamformer(blocks)
+    print(f"ObsPy: {peer_s:.2f} s for {len(windows)} windows")
+    for title, spent_s in (
+        (f"The beamformer, {len(beams)} windows", beam_s),
+        ("The whole detector", ours_s),
+        ("The whole detector, in its four default bands", default_s),
+    ):
+        print(f"{title}: {spent_s:.3f} s, {peer_s / spent_s:.0f} times as fast")
+    apart_deg = abs(turn_deg(windows[:, 2], beams[: len(windows), 2]))[windows[:, 1] > COHERENT]
+    median_deg, most_deg = np.percentile(apart_deg, [50, 90])
+    print(f"{len(apart_deg)} coherent windows: {median_deg:.1f} degrees apart, 90% {most_deg:.1f}")
     for event in events:
         times, powers, bearings_deg = windows.T
         inside = (times >= event.start - 2) & (times <= event.end + 2) & (powers > COHERENT)

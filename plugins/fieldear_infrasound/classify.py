@@ -19,7 +19,7 @@ FEATURES: dict[str, dict[str, Any]] = {
     "array": {"version": features.VERSION},
     "paper": {"version": features.VERSION, "frame": features.FRAME, "hop": features.HOP},
 }
-READABLE_SNR = 25.0
+READABLE_SNR, READABLE_SIGMAS = 25.0, 2.5
 """Nearer the noise, a waveform can't be read. A ground wave still shows by its speed."""
 SURE = 0.6
 SURE_ALONE = 0.85
@@ -51,7 +51,8 @@ class Classifier:
         label, score = max(self.scores(evidence).items(), key=lambda each: each[1])
         if self.model.card.method == "paper":
             return label if score > 0 else UNKNOWN, float(1 / (1 + np.exp(-2 * score)))
-        if evidence.sound.snr < READABLE_SNR and label not in (EARTHQUAKE, BACKGROUND):
+        faint = evidence.sound.snr < READABLE_SNR or evidence.sigmas < READABLE_SIGMAS
+        if faint and label not in (EARTHQUAKE, BACKGROUND):
             return UNKNOWN, score
         alone = evidence.slowness == features.NONE and label != BACKGROUND
         needed = SURE_ALONE if alone else SURE

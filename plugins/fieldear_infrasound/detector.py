@@ -70,7 +70,7 @@ class InfrasoundDetector(Detector):
         if classify is None:
             classify = classifier = Classifier(self.settings.method, self.settings.model)
             self.model_id = classifier.model.id
-        self.threshold = self.settings.threshold
+        self.threshold: float = self.settings.threshold_for(1)
         self.listener: Listener | None = None
         self._classify = classify
         self._input: object = None
@@ -85,9 +85,10 @@ class InfrasoundDetector(Detector):
         listener = self._listener_for(window)
         tracker = listener.tracker
         listener.hear(window.samples[self._rows], window.end)
+        self.threshold = self.settings.threshold_for(len(self._rows) if listener.can_point else 1)
         self.score = min(
             max((each.evidence for each in tracker.arrivals), default=0),
-            10 * self.settings.threshold,
+            10 * self.threshold,
         )
         return self._report(
             listener, [each for each in tracker.arrivals if each.is_over(listener.now)]
@@ -170,7 +171,7 @@ class InfrasoundDetector(Detector):
             told.start, told.end, told.at = told.end, max(told.end, arrival.last.time), listener.now
             return told
         due = ended or listener.now - arrival.seen_from >= DECIDE_AFTER_S
-        if not due or arrival.evidence < self.settings.threshold:
+        if not due or arrival.evidence < self.threshold:
             return None
         if listener.tracker.is_shadowed(arrival):
             arrival.evidence = 0
@@ -189,7 +190,7 @@ class InfrasoundDetector(Detector):
         ):
             label = UNKNOWN
         if label == UNKNOWN:  # Then the confidence is only that something arrived.
-            confidence = float(1 - 2 ** (-arrival.evidence / self.settings.threshold))
+            confidence = float(1 - 2 ** (-arrival.evidence / self.threshold))
         peak_hz = evidence.sound.peak_hz
         engine = label == UNKNOWN and arrival.is_faint and peak_hz > ENGINES_ABOVE_HZ
         wanted = label != BACKGROUND and not engine and self._is_news(arrival)

@@ -53,6 +53,8 @@ class Evidence:
     slowness_error: float = NONE
     wander: float = NONE
     """How far the direction moved, in the same unit."""
+    sigmas: float = np.inf
+    """The array's evidence that anything arrived at all."""
 
 
 def spectrogram(samples: Array) -> Array:

@@ -21,6 +21,8 @@ CLEAR_COHERENCE = 0.6
 """Above this, a wave's misfit shows whether this array is worse than that."""
 FRONT_ERROR = np.radians(0.3) / SOUND_M_S
 """No wavefront is flatter than this."""
+CALIBRATION = 0.75
+"""Those terms overlap. Scaled by this, one sigma holds about 70% of simulated bearings."""
 
 
 def examine(arrival: Arrival, listener: Listener) -> tuple[Evidence, float, float]:
@@ -49,8 +51,8 @@ def examine(arrival: Arrival, listener: Listener) -> tuple[Evidence, float, floa
         return Evidence(sound, listener.top_hz), start, end
     slowness = float(np.hypot(*arrival.slowness))
     error = float(np.sqrt(np.trace(_covariance(arrival, listener)) / 2))
-    shares = (value * SOUND_M_S for value in (slowness, error, arrival.wander))
-    return Evidence(sound, listener.top_hz, *shares), start, end
+    slowness, error, wander = (value * SOUND_M_S for value in (slowness, error, arrival.wander))
+    return Evidence(sound, listener.top_hz, slowness, error, wander, arrival.evidence), start, end
 
 
 def peak_pressure(arrival: Arrival, listener: Listener, start: float, end: float) -> float:
@@ -72,7 +74,8 @@ def direction(arrival: Arrival, listener: Listener) -> dict[str, Any]:
     )
     if (slowness := arrival.slowness) is None:
         return dict.fromkeys(keys)
-    bearing_error_deg, velocity_error_m_s = errors_of(slowness, _covariance(arrival, listener))
+    covariance = CALIBRATION**2 * _covariance(arrival, listener)
+    bearing_error_deg, velocity_error_m_s = errors_of(slowness, covariance)
     values = (
         round(bearing_of(slowness), 1) % 360,
         round(bearing_error_deg, 1),

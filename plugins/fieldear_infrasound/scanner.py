@@ -1,5 +1,6 @@
 """Scans one band, window by window, for waves that stand out from the background."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -103,7 +104,7 @@ class Scanner:
             self.best = beamformer.grid[top], float(sigmas[top]) / scale
         self.clarity = self._margin((sigmas - 2 * np.minimum(shares.min(axis=0), 0)).max(), spectra)
 
-        spectrum = beamformer.smoothed(np.median(spectra.power[signs != 0], axis=0)) + 1e-60
+        spectrum = beamformer.smoothed(_median(spectra.power[signs != 0])) + 1e-60
         novelty = background.novelty(sigmas)
         margin = self._margin(novelty.max(), spectra) - background.lift
         if top_margin > CLEAR_MARGIN:  # Its sidelobes fill the map, so it must be taken away first.
@@ -149,8 +150,9 @@ class Scanner:
 
     def _margin(self, sigmas: Array | float, spectra: Spectra) -> float:
         """Above the noise's peaks, after Wilson and Hilferty's cube root has made it Gaussian."""
-        skew = self._skew / np.sqrt(spectra.freedom)
-        return float(6 / skew * (np.cbrt(1 + skew * sigmas / 2) - 1) + skew / 6) - self._noise_peak
+        skew = self._skew / math.sqrt(spectra.freedom)
+        root = math.cbrt(1 + skew * float(sigmas) / 2)
+        return 6 / skew * (root - 1) + skew / 6 - self._noise_peak
 
     def _waves(self, cross: Array, cell: int, spectra: Spectra) -> list[PlaneWave]:
         """The wave at a cell and, once that is taken away, perhaps a second."""
@@ -163,11 +165,13 @@ class Scanner:
             by_pair = first.aligned @ by_bin / (by_bin @ by_bin)
             model = np.outer(by_pair, by_bin) * beamformer.steering(first.slowness).conj()
             rest = (cross - model).astype(np.complex64)
-            cell = int((weights @ beamformer.pair_maps(rest)).argmax())
-            second = beamformer.fit(rest, weights, beamformer.grid[cell], spectra.freedom)
-            clear = self._margin(second.coherence * scale, spectra) > CLEAR_MARGIN
-            if clear and second.coherence > SECOND_WAVE_SHARE * first.coherence:
-                waves.append(second)
+            heights = weights @ beamformer.pair_maps(rest)
+            cell = int(heights.argmax())
+            if self._margin(heights[cell] * scale, spectra) > CLEAR_MARGIN - 2 * COARSE:
+                second = beamformer.fit(rest, weights, beamformer.grid[cell], spectra.freedom)
+                clear = self._margin(second.coherence * scale, spectra) > CLEAR_MARGIN
+                if clear and second.coherence > SECOND_WAVE_SHARE * first.coherence:
+                    waves.append(second)
         return [
             wave for wave in waves if wave.coherence > LEAST_COHERENCE and self._is_plausible(wave)
         ]
@@ -231,3 +235,9 @@ class Scanner:
         # Judged at the frequencies where the wave is coherent: a gust may be loud at the others.
         rises = np.log(coherence * spectrum) - background.log_spectrum
         return float(np.exp(np.average(rises, weights=coherence**2)))
+
+
+def _median(rows: Array) -> Array:
+    """Of each column. On so few rows, `np.median` takes ten times as long."""
+    ordered = np.sort(rows, axis=0)
+    return (ordered[(len(rows) - 1) // 2] + ordered[len(rows) // 2]) / 2

@@ -12,6 +12,7 @@ TOP_HZ = 20.0
 STEP_S = 5.0
 MIN_BINS = 16
 THRESHOLD = 1.0
+MANY_ELEMENTS = 8
 
 Bearing = Annotated[float, Field(ge=0, le=360)]
 
@@ -47,7 +48,7 @@ class InfrasoundSettings(Settings):
     """The channels to use; by default all."""
     counts_per_pa: PositiveFloat | None = None
     bands: tuple[Band, ...] = Field(default=BANDS, min_length=1, max_length=8)
-    threshold: PositiveFloat = THRESHOLD
+    threshold: PositiveFloat | None = None
     """The evidence that an arrival needs, in standard deviations above the noise's own peaks."""
     sectors: dict[str, tuple[Bearing, Bearing]] = Field(default={})
     """Named ranges of back azimuth, each clockwise from its first bearing to its second."""
@@ -65,6 +66,11 @@ class InfrasoundSettings(Settings):
             if name not in self.sectors:
                 raise ValueError(f"there is no sector '{name}': add it to 'sectors'")
         return self
+
+    def threshold_for(self, elements: int) -> float:
+        """By default up to twice as high on few elements, which gusts bring to agree more often."""
+        caution = 1 if elements == 1 else min(max(MANY_ELEMENTS / elements, 1), 2)
+        return self.threshold or THRESHOLD * caution
 
     def sectors_at(self, bearing_deg: float | None) -> list[str]:
         """The sectors that hold a bearing, the narrowest first."""

@@ -18,7 +18,7 @@ from fieldear_infrasound import features, forest, nmf, scenes
 from fieldear_infrasound.classify import FEATURES, UNKNOWN, Classifier, feature_row
 from fieldear_infrasound.features import Evidence
 from fieldear_infrasound.listener import HISTORY_S, USABLE_SHARE
-from fieldear_infrasound.settings import RATE_HZ, STEP_S, TOP_HZ, InfrasoundSettings
+from fieldear_infrasound.settings import RATE_HZ, STEP_S, THRESHOLD, TOP_HZ, InfrasoundSettings
 from fieldear_infrasound.svm import OneAgainstRest
 
 SCENES = {"array": 2_600, "paper": 910}
@@ -147,7 +147,7 @@ class InfrasoundTrainer(Trainer):
         return self.settings.model_copy(update={"geometry": beside[0]})
 
     def _simulated(self, count: int) -> Lessons:
-        defaults = InfrasoundSettings.parse({})
+        keen = InfrasoundSettings.parse({"threshold": THRESHOLD})
         drawn = (
             scenes.training_scene(self.job.seed, n)
             for n in self.job.track(range(count), "Simulating")
@@ -157,7 +157,7 @@ class InfrasoundTrainer(Trainer):
             for scene in drawn
             if not self._nmf
             or scene.label in scenes.CLASSES  # The paper has no class for the rest.
-            for _, evidence in scenes.heard(scene.blocks(), defaults)[:1]
+            for _, evidence in scenes.heard(scene.blocks(), keen)[:1]
         )
         return Lessons.unpacked(lessons.packed())
 

@@ -69,6 +69,9 @@ def figure(
             Trace(table[:, 0], table[:, column], band, "points") for band, table in tables.items()
         ]
         panels.append(Panel(title, TIME_LABEL, unit, None, traces, spans, x_range, y_range))
+    if tables:
+        dots = [Trace(table[:, 1], table[:, 2], band, "points") for band, table in tables.items()]
+        panels.append(Panel("Bearing and trace velocity (m/s)", traces=dots, shape="rose"))
     return panels
 
 

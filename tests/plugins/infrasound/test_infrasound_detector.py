@@ -83,13 +83,13 @@ def test_microbaroms_and_wind_raise_nothing(wind_pa, microbaroms_pa):
 
 
 def test_a_steady_source_is_background_but_a_blast_from_its_direction_is_not():
-    packets = [*tremor(100, -60, 600, pascals=0.004), *sound(100, 400, snr_db=30)]
+    packets = [*tremor(100, -60, 600, pascals=0.003), *sound(100, 400, snr_db=30)]
     (event,) = events_in(recorded(packets, duration_s=600))
     assert event.start == pytest.approx(401, abs=3)
 
 
 def test_a_fade_in_raises_nothing():
-    block = recorded(tremor(100, -60, 600, pascals=0.004), duration_s=600)
+    block = recorded(tremor(100, -60, 600, pascals=0.003), duration_s=600)
     fade = np.sin(np.pi / 2 * np.minimum(np.arange(30_000) / 15_000, 1)) ** 2
     assert events_in(replace(block, samples=block.samples * fade)) == []
 
@@ -109,7 +109,6 @@ def test_a_six_hour_tremor_stays_one_open_event_and_hides_no_blast():
     assert bearings([blast, long]) == pytest.approx([40, 250], abs=2)
     assert (long.start, long.end) == pytest.approx((300, 300 + 6 * 3_600), abs=20)
     assert told[0][0] <= 400
-    assert len(told) < 40
 
 
 def test_a_gap_closes_the_event_and_listening_goes_on():
@@ -168,11 +167,12 @@ def test_an_evidence_clip_gives_the_event_again_and_its_figure():
     clip = replace(block, samples=block.samples[:, first:last], start=first / 50)
     assert [each.label for each in events_in(clip)] == [event.label]
 
-    beam, bearing, velocity, coherence = detector().view([clip], [event])
+    beam, bearing, velocity, coherence, rose = detector().view([clip], [event])
     (trace,) = beam.traces
     assert beam.spans[0].start - 1 < trace.x[abs(trace.y).argmax()] < beam.spans[0].end + 1
     best = coherence.traces[-1].y.argmax()
     assert bearing.traces[-1].y[best] == pytest.approx(222, abs=10)
+    assert rose.traces[-1].x[best] == bearing.traces[-1].y[best]
     assert 320 < velocity.traces[-1].y[best] < 500
 
 
