@@ -35,7 +35,7 @@ class SubstormTrainer(Trainer):
     needs_torch = True
 
     rebuild_clips, rebuild_epochs, rebuild_rate = 5_000, 4, 3e-3
-    fit_simulated_clips, fit_epochs, fit_rate = 400, 5, 2e-3
+    fit_simulated_clips, fit_epochs, fit_rate = 400, 3, 1e-3
     protocol_clips_seen = 8_000
     """The protocol repeats a small data set until it has seen this many clips."""
 

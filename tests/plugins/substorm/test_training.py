@@ -24,7 +24,6 @@ FIRST_DAY = datetime(2024, 3, 14, 22, tzinfo=UTC).timestamp()
 def trainer(**settings):
     made = SubstormTrainer(SubstormDetector, Job(settings))
     made.rebuild_clips, made.rebuild_epochs, made.protocol_clips_seen = 8, 1, 8
-    made.fit_simulated_clips = 150
     return made
 
 
