@@ -4,7 +4,7 @@ from fieldear.training import Job
 from fieldear_whistler.train.clips import simulated_clips
 from fieldear_whistler.train.lstm import ablations
 
-SCENES, REPEATS = 400, 3
+SCENES, REPEATS = 200, 3
 
 if __name__ == "__main__":
     job = Job()

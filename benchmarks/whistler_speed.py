@@ -11,7 +11,7 @@ from fieldear_whistler import mfcc
 from fieldear_whistler.detector import WhistlerDetector
 from fieldear_whistler.simulate import confusers, random_scene
 
-ROUNDS = 9
+ROUNDS = 5
 SECONDS = 19.2
 
 

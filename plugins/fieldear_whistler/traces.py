@@ -20,8 +20,8 @@ SAME_SHARE = 0.4
 """A trace that runs along another for this share of its length is that one again."""
 FAR_S = 1.5
 ALIKE = 1.6
-STRAND_S, STRAND_S_PER_SQRT_S = 0.027, 0.0008
-"""Like traces closer than this are strands of one: 40 ms at a dispersion of 16, 0.1 s at 90."""
+STRAND_S, STRAND_S_PER_SQRT_S = 0.036, 0.0006
+"""Like traces closer than this are strands of one: 45 ms at a dispersion of 15, 90 ms at 90."""
 
 
 def to_rows(by_band: Array) -> Array:

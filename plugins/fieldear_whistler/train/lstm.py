@@ -20,6 +20,7 @@ from fieldear_whistler.train.export import to_onnx
 
 UNITS, DROPOUT = 64, 0.3
 EPOCHS, BATCH, LEARNING_RATE = 25, 64, 0.05
+THRESHOLD = 0.5
 MIN_CLIPS = 8
 """Of each kind, for half of them to teach anything."""
 ABLATIONS: dict[str, Callable[[Array], Array]] = {
@@ -132,7 +133,7 @@ def _trial(sequences: Array, is_whistler: Array, kinds: list[Array], seed: int) 
     said, right = chances(network, sequences[~training]), is_whistler[~training]
     network_ms = 1e3 * (time.process_time() - began) / len(said)
     scores = metrics.precision_recall_fscore_support(
-        right, said >= 0.5, average="binary", zero_division=0
+        right, said >= THRESHOLD, average="binary", zero_division=0
     )
     memory = sum(weights.nbytes for weights in network.parameters()) + sequences[0].nbytes
     return [*scores[:3], metrics.roc_auc_score(right, said), network_ms, memory / 1024]

@@ -20,9 +20,9 @@ from fieldear_whistler.verdicts import Judge, to_logit
 
 REHEARSED_SCENES = 60
 """Simulated scenes that are mixed in with a user's recordings, so that whistlers stay found."""
-PAPER_SCENES, PAPER_MIXED_IN_SCENES = 2_000, 300
+PAPER_SCENES, PAPER_THRESHOLD_SCENES, PAPER_MIXED_IN_SCENES = 2_000, 300, 300
 PAPER_FALSE_SHARE = 0.002
-"""Of simulated clips without a whistler, this share passes the paper method's threshold."""
+"""Of simulated clips without a whistler, the shipped paper model aims to pass this share."""
 PAPER_REPEATS, MIN_REPEATS = 1_000, 5
 PROTOCOL_CLIPS = 10_000
 """The paper's repeats are cut down until they train on about this many clips in all."""
@@ -47,7 +47,7 @@ class WhistlerTrainer(Trainer):
     def rebuild(self, data: Path | None, out: Path) -> None:
         """From the simulator alone: `data` is never read."""
         if self.job.settings.get("method") == "paper":
-            self._teach_paper(simulated_clips(self.job, PAPER_SCENES), [], out)
+            self._rebuild_paper(out)
         else:
             from fieldear_whistler.train.rebuild import Plan, rebuild
 
@@ -97,29 +97,31 @@ class WhistlerTrainer(Trainer):
         save_model(onnx.load(self._in_use.model_path, load_external_data=False), card, out)
 
     def _fit_paper(self, examples: Sequence[Example], out: Path) -> None:
+        from fieldear_whistler.train import lstm
+
         own, simulated = self._clips(examples), self._mixed_in
         # A few clips of the user's must not drown in the simulated ones.
         copies = max(1, len(simulated.samples) // (3 * len(own.samples) + 1))
-        clips = Clips(
-            np.r_[own.samples.repeat(copies, axis=0), simulated.samples],
-            np.r_[own.is_whistler.repeat(copies), simulated.is_whistler],
-            np.r_[own.groups.repeat(copies), simulated.groups.astype(str)],
-        )
-        self._teach_paper(clips, [f"{len(examples)} of the user's recordings"], out)
+        samples = np.r_[own.samples.repeat(copies, axis=0), simulated.samples]
+        is_whistler = np.r_[own.is_whistler.repeat(copies), simulated.is_whistler]
+        network = lstm.taught(lstm.sequences_of(samples), is_whistler, self.job)
+        trained_on = ["simulated scenes", f"{len(examples)} of the user's recordings"]
+        lstm.save(network, self._in_use.settings.threshold or lstm.THRESHOLD, trained_on, out)
 
     @cached_property
     def _mixed_in(self) -> Clips:
         return simulated_clips(self.job, PAPER_MIXED_IN_SCENES)
 
-    def _teach_paper(self, clips: Clips, sources: list[str], out: Path) -> None:
+    def _rebuild_paper(self, out: Path) -> None:
         from fieldear_whistler.train import lstm
 
+        clips = simulated_clips(self.job, PAPER_SCENES)
         network = lstm.taught(lstm.sequences_of(clips.samples), clips.is_whistler, self.job)
-        fresh = simulated_clips(self.job, PAPER_MIXED_IN_SCENES, stream=1)
+        fresh = simulated_clips(self.job, PAPER_THRESHOLD_SCENES, stream=1)
         chances = lstm.chances(network, lstm.sequences_of(fresh.samples[~fresh.is_whistler]))
-        threshold = float(np.clip(np.quantile(chances, 1 - PAPER_FALSE_SHARE), 0.5, 0.9999))
-        trained_on = [f"simulated scenes, seed {self.job.seed}", *sources]
-        lstm.save(network, round(threshold, 4), trained_on, out)
+        threshold = np.clip(np.quantile(chances, 1 - PAPER_FALSE_SHARE), lstm.THRESHOLD, 0.9999)
+        trained_on = [f"simulated scenes, seed {self.job.seed}"]
+        lstm.save(network, round(float(threshold), 4), trained_on, out)
 
     def _clips(self, examples: Sequence[Example]) -> Clips:
         whistlers = [self.expected(example.label) == LABEL for example in examples]
