@@ -117,9 +117,7 @@ def shaft_rates() -> None:
         if shaft := demon.shaft(demon.modulation_db(demon.envelopes(sound))):
             ratios.append(shaft.rate_hz / ship.shaft_hz)
     right = (abs(np.array(ratios) - 1) < 0.04).sum()
-    print(
-        f"{SIMULATED_SHIPS} simulated ships: {len(ratios)} give a shaft rate, {right} within 4%"
-    )
+    print(f"{SIMULATED_SHIPS} simulated ships: {len(ratios)} give a shaft rate, {right} within 4%")
 
 
 def main(data: Path, methods: Sequence[str]) -> None:

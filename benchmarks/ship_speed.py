@@ -35,7 +35,9 @@ from fieldear_ship.training import augment, datasets
 
 SOURCE_HZ = 48_000
 LIVE_S = 120
-EXCERPT_S = 0.5
+TIMED_S = 1
+"""The longer the sound, the more sifts EMD-signal needs: a window of 4 s can take it minutes."""
+EXCERPT_S = 0.25
 MOST_MODES = 12
 SHUFFLES = 20
 
@@ -73,10 +75,12 @@ def cpu_s(work: Callable[..., object], *arguments: object) -> float:
 
 def speed() -> None:
     rng = np.random.default_rng(0)
-    ours(augment.simulated_vessel(rng), RATE_HZ)
-    print("The paper's features, on three simulated windows of 4 s")
+    vessels = [augment.simulated_vessel(rng)[: TIMED_S * RATE_HZ] for _ in range(3)]
+    for rate_hz in (SOURCE_HZ, RATE_HZ):  # Imports and filter tables are not what is timed.
+        ours(vessels[0], rate_hz)
+    print(f"The paper's features, on {TIMED_S} s of each of three simulated vessels")
     for rate_hz in (SOURCE_HZ, RATE_HZ):
-        sounds = [resample(augment.simulated_vessel(rng), RATE_HZ, rate_hz) for _ in range(3)]
+        sounds = [resample(each, RATE_HZ, rate_hz) for each in vessels]
         sounds = [each + rng.normal(0, 0.03, len(each)) for each in sounds]
         theirs_s, ours_s = (sum(cpu_s(f, each, rate_hz) for each in sounds) for f in (peer, ours))
         print(

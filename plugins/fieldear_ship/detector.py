@@ -48,6 +48,7 @@ class ShipDetector(Detector):
     window_s = PIECE_S
     merge_gap_s = passage.GAP_S
     lag_s = WINDOW_S + passage.MAX_WAITING * HOP_PIECES * PIECE_S
+    patience_s = 1.0
     clip_s = 30.0
     demo_speed = 4
 
