@@ -2,7 +2,7 @@
 
     FIELDEAR_DATA=DIR python benchmarks/ship_accuracy.py [sonar] [paper] [log-mel] [log-mel-level]
 
-Every method meets the same folds, which are those of `fieldear train`. The paper's needs torch.
+Every method meets the same folds, made by the code of `fieldear train`. The paper's needs torch.
 """
 
 import csv
