@@ -27,7 +27,7 @@ need_environment() {
     stamp=$venv/installed-$({ pwd && cat pyproject.toml && echo "$@"; } | sha256sum | cut -c1-16)
     if [[ ! -e $stamp ]]; then
         echo "Installing Python packages into $venv" >&2
-        pip install --quiet "$@" >&2
+        pip install --quiet --no-compile "$@" >&2
         touch "$stamp"
     fi
 }
