@@ -22,10 +22,16 @@ log = logging.getLogger(__name__)
 
 
 def preload(plugins: Collection[str] = ()) -> None:
-    """Import before the fork what the children will need, so that they share one copy."""
+    """Load before the fork what the children will need, so that they share one copy."""
     for module in ("onnxruntime", "numpy.fft"):
         importlib.import_module(module)
-    Registry.of(built_in(plugins)).offers("detector")
+    registry = Registry.of(built_in(plugins))
+    for offer in registry.offers("source").values():
+        offer.item.Settings.model_rebuild()
+    for offer in registry.offers("detector").values():
+        # The first onnxruntime session sets up megabytes of tables. A failure is the probe's news.
+        with contextlib.suppress(Exception):
+            offer.item()
 
 
 def run_station(config_path: Path) -> int:

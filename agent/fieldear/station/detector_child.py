@@ -1,6 +1,5 @@
 """A detector's own process."""
 
-import ctypes
 import math
 import time
 from multiprocessing.connection import Connection
@@ -8,13 +7,15 @@ from typing import NamedTuple
 
 from fieldear.api.detector import Detector
 from fieldear.pipeline import Pipeline
+from fieldear.station.nursery import release_free_memory
 from fieldear.station.spec import Spec
 
 TICK_EVERY_S = 0.2
 TICK = "tick"
 """Sent between windows, so that a long block is not taken for a hang."""
 FINISH = "finish"
-REMARKS_EVERY_S = 1.0
+CHORES_EVERY_S = 0.9
+"""Asking for remarks, and giving back the memory of the last windows' arithmetic."""
 MAX_REMARKS = 10
 MAX_REMARK_LENGTH = 300
 
@@ -42,7 +43,7 @@ class Done(NamedTuple):
 
 def run_detector(connection: Connection, spec: Spec) -> None:
     detector: Detector = spec.build()
-    heard_at = remarked_at = -math.inf
+    heard_at = chores_at = -math.inf
     peak: float | None = None
 
     def on_window() -> None:
@@ -54,16 +55,16 @@ def run_detector(connection: Connection, spec: Spec) -> None:
             connection.send(TICK)
 
     def done() -> Done:
-        nonlocal remarked_at
+        nonlocal chores_at
         remarks = None
-        if time.monotonic() - remarked_at > REMARKS_EVERY_S:
-            remarked_at = time.monotonic()
+        if time.monotonic() - chores_at > CHORES_EVERY_S:
+            chores_at = time.monotonic()
+            release_free_memory()
             remarks = _short(detector.notices()), _short(detector.faults())
         due = pipeline.next_window_at + detector.patience_s
         return Done(pipeline.windows, due, peak, _finite(detector.threshold), remarks)
 
     pipeline = Pipeline(detector, on_window)
-    ctypes.CDLL(None).malloc_trim(0)  # Loading a model leaves megabytes of free heap behind.
     connection.send(_traits(detector))
     while True:
         connection.send(done())

@@ -22,6 +22,7 @@ from typing import Any, NoReturn
 
 _NUMBER = struct.Struct("i")
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
+_M_ARENA_MAX = -8
 _SPAWN = 0
 """Any other request is the id of a child to end."""
 
@@ -31,7 +32,10 @@ class Nursery:
         self._lock = threading.Lock()
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         sys.stdout.flush()
+        # A heap for each thread would keep each thread's own peak.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
         gc.collect()
+        release_free_memory()
         gc.freeze()  # Or the collector would write to the shared pages, and so copy them.
         self._pid = os.fork()
         if self._pid == 0:
@@ -68,6 +72,11 @@ class Nursery:
         with self._lock:
             socket.send_fds(self._socket, [_NUMBER.pack(request)], descriptors)
             return _NUMBER.unpack(self._socket.recv(_NUMBER.size))[0]
+
+
+def release_free_memory() -> None:
+    """glibc would keep the holes that a loaded model or passing blocks leave in the heap."""
+    ctypes.CDLL(None).malloc_trim(0)
 
 
 def _serve(supervisor: socket.socket) -> None:

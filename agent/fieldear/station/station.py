@@ -18,7 +18,7 @@ from fieldear.station.detector_runner import DetectorRunner
 from fieldear.station.host_clock import HostClock
 from fieldear.station.inbox import Barrier
 from fieldear.station.notifier_runner import NotifierRunner
-from fieldear.station.nursery import Nursery
+from fieldear.station.nursery import Nursery, release_free_memory
 from fieldear.station.page_runner import PageRunner
 from fieldear.station.recorder import Recorder
 from fieldear.station.systemd import Systemd
@@ -128,6 +128,7 @@ class Station:
         if time.monotonic() - self._tended_at > TEND_STORE_EVERY_S:
             self._tended_at = time.monotonic()
             self._storage.tend()
+            release_free_memory()
         self._recorder.correct_times()
         if (publisher := self._courier.publisher) and publisher.connected:
             report = self.health()
