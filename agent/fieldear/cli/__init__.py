@@ -11,11 +11,11 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from fieldear import registry
 from fieldear.api.errors import FieldearError
 from fieldear.api.settings import suggest
 from fieldear.cli.output import complain
 from fieldear.logs import start_logging
-from fieldear.registry import plugins
 
 BUILT_IN = (
     *("demo", "init", "run", "status", "doctor", "test-alert", "watch", "events", "replay"),
@@ -26,14 +26,14 @@ STYLE: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None}
 
 class _Commands(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
-        return list(dict.fromkeys([*BUILT_IN, *plugins().offers("command")]))
+        return list(dict.fromkeys([*BUILT_IN, *registry.plugins().offers("command")]))
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name in BUILT_IN:
             name = cmd_name.replace("-", "_")
             item = getattr(importlib.import_module(f"fieldear.cli.{name}"), name)
-        elif cmd_name in plugins().offers("command"):
-            item = plugins().find("command", cmd_name)
+        elif cmd_name in registry.plugins().offers("command"):
+            item = registry.plugins().find("command", cmd_name)
         else:
             raise FieldearError(
                 f"no command '{cmd_name}': {suggest(cmd_name, self.list_commands(ctx))}"
