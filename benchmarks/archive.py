@@ -12,7 +12,7 @@ from analyze_scaling import record
 
 from cluster import dask_cluster
 
-FILES = 16
+FILES = 48
 FILE_S = 60
 
 

@@ -32,6 +32,10 @@ class SourceContext:
         """Mark the source unwell while it goes on producing. None withdraws the complaint."""
         self.problem = problem
 
+    def slack_s(self) -> float:
+        """How many more seconds of samples nobody needs yet. Taking them together saves power."""
+        return 0
+
     def settle(self, *, finish: bool) -> None:
         """Wait until the detectors have seen every block so far and their events are stored.
 

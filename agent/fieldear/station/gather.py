@@ -62,6 +62,12 @@ class Gatherer:
         else:
             self.flush_if_stale()
 
+    def slack_s(self) -> float:
+        if not self._held:
+            return 0
+        first, last = self._held[0], self._held[-1]
+        return max(0, min(self._appointment.due, first.start + MAX_HOLD_S) - last.end)
+
     def flush_if_stale(self) -> None:
         if time.monotonic() - self._since >= MAX_HOLD_S:
             self.flush()

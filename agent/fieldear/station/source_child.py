@@ -75,6 +75,10 @@ class _Context(SourceContext):
         appointment = Appointment(reduction.recv_handle(connection))
         self._gatherer = Gatherer(appointment, lambda *pair: connection.send(Stamped(*pair)))
 
+    def slack_s(self) -> float:
+        with self._sending:
+            return self._gatherer.slack_s()
+
     def settle(self, *, finish: bool) -> None:
         self.send(Settle(finish))
         self._connection.recv()

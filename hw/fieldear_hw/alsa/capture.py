@@ -1,10 +1,10 @@
 """Records from one input. Only PortAudio's callback mode reports an overflow and goes on."""
 
 import contextlib
-import queue
+import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from fieldear import SourceError
@@ -30,6 +30,34 @@ class Buffer(NamedTuple):
     """Samples were lost just before these."""
 
 
+class _Queue:
+    """Its reader is woken once for several buffers, since each wake-up costs more than the work."""
+
+    def __init__(self) -> None:
+        self._buffers: list[Buffer] = []
+        self._changed = threading.Condition()
+        self._wanted = 1
+        self._dropped = False
+
+    def put(self, data: bytes, *, overflowed: bool) -> None:
+        with self._changed:
+            lost, self._dropped = self._dropped, len(self._buffers) >= QUEUE_BLOCKS
+            if not self._dropped:
+                self._buffers.append(Buffer(data, time.monotonic(), overflowed or lost))
+            if len(self._buffers) >= self._wanted:
+                self._changed.notify()
+
+    def take(self, wanted: int) -> list[Buffer]:
+        """All that are there once `wanted` are, or are overdue. None, after a silence."""
+        with self._changed:
+            self._wanted = wanted
+            self._changed.wait_for(lambda: len(self._buffers) >= wanted, (wanted + 1) * pcm.BLOCK_S)
+            self._wanted = 1
+            self._changed.wait_for(lambda: self._buffers, SILENCE_S - wanted * pcm.BLOCK_S)
+            taken, self._buffers = self._buffers, []
+            return taken
+
+
 def supported_rates(audio: Any, device: SoundInput) -> list[int]:
     rates_hz = []
     for rate_hz in COMMON_RATES_HZ:
@@ -40,21 +68,20 @@ def supported_rates(audio: Any, device: SoundInput) -> list[int]:
 
 
 def capture(
-    audio: Any, device: SoundInput, rate_hz: int, channels: int, format: pcm.Format
+    audio: Any,
+    device: SoundInput,
+    rate_hz: int,
+    channels: int,
+    format: pcm.Format,
+    slack_s: Callable[[], float] = lambda: 0,
 ) -> Iterator[Buffer]:
+    """Buffers gather for as long as `slack_s` allows, and then come in a burst."""
     if channels > device.max_channels:
         raise SourceError(f"{device} has no channel {channels}: it has {device.max_channels}")
-    buffers: queue.Queue[Buffer] = queue.Queue(QUEUE_BLOCKS)
-    dropped = False
+    buffers = _Queue()
 
     def on_audio(data: bytes, _frames: int, _times: Any, status: int) -> tuple[None, int]:
-        nonlocal dropped
-        try:
-            overflowed = dropped or bool(status & _INPUT_OVERFLOW)
-            buffers.put_nowait(Buffer(data, time.monotonic(), overflowed))
-            dropped = False
-        except queue.Full:
-            dropped = True
+        buffers.put(data, overflowed=bool(status & _INPUT_OVERFLOW))
         return _CONTINUE
 
     try:
@@ -74,15 +101,13 @@ def capture(
         if rates_hz and rate_hz not in rates_hz:
             reason = f"it offers {', '.join(map(str, rates_hz))} Hz"
         raise SourceError(f"{device} cannot record at {rate_hz} Hz: {reason}") from None
-    yield from _without_stuck_repeats(_drain(buffers, device), device)
+    yield from _without_stuck_repeats(_drain(buffers, device, slack_s), device)
 
 
-def _drain(buffers: queue.Queue[Buffer], device: SoundInput) -> Iterator[Buffer]:
-    while True:
-        try:
-            yield buffers.get(timeout=SILENCE_S)
-        except queue.Empty:
-            raise SourceError(f"{device} has stalled or was unplugged") from None
+def _drain(buffers: _Queue, device: SoundInput, slack_s: Callable[[], float]) -> Iterator[Buffer]:
+    while burst := buffers.take(max(1, int(slack_s() / pcm.BLOCK_S))):
+        yield from burst
+    raise SourceError(f"{device} has stalled or was unplugged")
 
 
 def _without_stuck_repeats(buffers: Iterator[Buffer], device: SoundInput) -> Iterator[Buffer]:

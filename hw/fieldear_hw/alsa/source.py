@@ -108,7 +108,9 @@ class AlsaSource(Source):
         with portaudio() as audio:
             device = choose(sound_inputs(audio), settings.device, settings.usb_port)
             context.report(device=device.name, usb_port=device.usb_port)
-            buffers = capture(audio, device, settings.sample_rate, opened, settings.format)
+            buffers = capture(
+                audio, device, settings.sample_rate, opened, settings.format, context.slack_s
+            )
             with GainWatch(device.mixer, context, keep_automatic=settings.automatic_gain) as gain:
                 for buffer in buffers:
                     samples = pcm.decode(buffer.data, settings.format, opened)[rows]
