@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fieldear.api.blocks import Block
 
-PACED_BLOCK_S = 0.1
+PACED_BLOCK_S = 0.05
 
 
 def split(block: Block, length: int) -> Iterator[Block]:
