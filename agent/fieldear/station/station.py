@@ -62,9 +62,9 @@ class Station:
     def run(self) -> int:
         """Until it is asked to stop, or every source has ended and all is delivered."""
         self._recorder.close_interrupted()
+        self._turn()  # First, or a status could call a station with no parts yet well.
         control = ControlServer(self._storage.data_dir, self._crew, self._recorder, self.health)
         try:
-            self._turn()
             self._systemd.notify("READY=1")
             log.info("station %s is running", self._recorder.station)
             while not self.stop_asked:

@@ -13,6 +13,7 @@ from bangs import Bang, bang_file, fieldear, json_lines
 from fieldear import find_events, open_recording
 from fieldear.messages import unix
 from fieldear.station.health import HealthPacer, board
+from fieldear.toolkit.station import station_health
 from fieldear_hw.testing import wait_until
 from stored import fill_data_dir
 
@@ -141,6 +142,12 @@ def test_times_are_utc_in_any_zone(make_station, quiet_source, monkeypatch, zone
     fill_data_dir(station.data_dir, 3)
     [event] = json_lines(station.cli("events", "--json", "--since", "2023-11-14T22:13:22").stdout)
     assert event["start"] == "2023-11-14T22:13:22.000Z"
+
+
+def test_the_very_first_status_lists_every_part(start_station, quiet_source):
+    station = start_station(quiet_source)
+    health = wait_until(lambda: station_health(station.config_path), every_s=0.001)
+    assert (list(health["sources"]), list(health["detectors"])) == (["sensor"], ["bang"])
 
 
 def test_systemd_hears_of_readiness_and_progress(start_station, quiet_source, monkeypatch):
