@@ -12,7 +12,7 @@ from analyze_scaling import record
 
 from cluster import dask_cluster
 
-FILES = 48
+FILES = 16
 FILE_S = 60
 
 
