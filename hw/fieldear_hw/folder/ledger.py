@@ -18,6 +18,7 @@ MAX_ABSENT = 10_000
 # power cut loses only has its file read again, which gives the same events.
 SCHEMA = """
 PRAGMA page_size = 512;
+PRAGMA locking_mode = EXCLUSIVE;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS files (

@@ -145,6 +145,7 @@ def test_a_file_that_keeps_ending_the_process_is_given_up(run, inbox, tmp_path):
     run()
     with sqlite3.connect(tmp_path / "state/files.db") as db:
         db.executemany("INSERT INTO attempts VALUES (?)", [[b"a.wav"]] * 3)
+    db.close()
     wav(inbox / "a.wav")
     blocks, context = run()
     assert blocks == []
