@@ -1,7 +1,6 @@
 """The hub's subscription: a lasting session, in which the caller acknowledges each message."""
 
 import select
-import socket
 import ssl
 import time
 from collections.abc import Callable, Sequence
@@ -14,7 +13,7 @@ from paho.mqtt.properties import Properties
 from fieldear.api.errors import explain
 from fieldear.config import MqttConfig
 from fieldear.mqtt.client import make_client, refusal_hint
-from fieldear.mqtt.link import ANSWER_TIMEOUT_S, LinkError, RejectedError
+from fieldear.mqtt.link import ANSWER_TIMEOUT_S, LinkError, RejectedError, dial
 
 BATCH = 500
 """Messages to a commit, at most. The broker may send the next batch while one is stored."""
@@ -44,18 +43,7 @@ class Feed:
         client.on_socket_register_write = lambda *_: None  # `acknowledge` does the writing.
 
     def __enter__(self) -> Self:
-        host, port = self._config.address
-        try:
-            self._client.connect(host, port, self._config.keepalive_s, **self._session())
-        except ssl.SSLCertVerificationError as error:
-            raise RejectedError(
-                f"the certificate of {host} fails: {error.verify_message}"
-            ) from None
-        except (OSError, ValueError) as error:
-            reason = getattr(error, "strerror", None) or error
-            raise LinkError(f"cannot reach the broker at {host}:{port}: {reason}") from None
-        self._socket = self._client.socket()
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._socket = dial(self._client, self._config, **self._session())
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from paho.mqtt.client import MQTT_ERR_SUCCESS, MQTTMessage
+from paho.mqtt.client import MQTT_ERR_SUCCESS, Client, MQTTMessage
 
 from fieldear.api.errors import FieldearError, explain
 from fieldear.config import MqttConfig
@@ -34,6 +34,21 @@ class RejectedError(LinkError):
 class Answer(NamedTuple):
     token: Any
     refusal: str | None
+
+
+def dial(client: Client, config: MqttConfig, **options: Any) -> Any:
+    """Open the connection, and give its socket. The broker has yet to accept it."""
+    host, port = config.address
+    try:
+        client.connect(host, port, config.keepalive_s, **options)
+    except ssl.SSLCertVerificationError as error:
+        raise RejectedError(f"the certificate of {host} fails: {error.verify_message}") from None
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise LinkError(f"cannot reach the broker at {host}:{port}: {reason}") from None
+    connection: Any = client.socket()
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return connection
 
 
 class Link:
@@ -118,17 +133,7 @@ class Link:
 
     def _connect(self, config: MqttConfig) -> None:
         host, port = config.address
-        try:
-            self._client.connect(host, port, config.keepalive_s)
-        except ssl.SSLCertVerificationError as error:
-            raise RejectedError(
-                f"the certificate of {host} fails: {error.verify_message}"
-            ) from None
-        except (OSError, ValueError) as error:
-            reason = getattr(error, "strerror", None) or error
-            raise LinkError(f"cannot reach the broker at {host}:{port}: {reason}") from None
-        connection: Any = self._client.socket()
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        dial(self._client, config)
         deadline = time.monotonic() + ANSWER_TIMEOUT_S
         try:
             while not self._accepted:
