@@ -6,7 +6,7 @@ from fieldear_infrasound.method.features import NONE, Evidence, array_features
 UNKNOWN, EARTHQUAKE, BACKGROUND = "unknown", "earthquake", "background"
 READABLE_SNR, READABLE_SIGMAS = 25.0, 2.5
 """Nearer the noise, a waveform can't be read. A ground wave still shows by its speed."""
-SURE = 0.6
+SURE = 2 / 3
 SURE_ALONE = 0.85
 """One sensor has only the waveform to go by, and that is what a simulator gets least right."""
 

@@ -35,6 +35,10 @@ CASCADE = (OCTAVES_HZ[1:-1] / 0.14) ** (-2 / 3)
 """The most that turbulence passes on from there to each octave, by Kolmogorov's law."""
 SOUND_DB = 28.0
 """Simulated gusts seldom reach this score, and those in real backgrounds stay 8 dB below it."""
+BARE_DB, EDDY_DB = 9.0, 10.0
+"""A sound leaves the lowest octave this far under its cascade, and lifts the band below by less."""
+BARE_MARGIN = 2.0
+"""What only `has_no_eddy` speaks for must have this many times the power that an event needs."""
 
 
 class SingleSensorTrigger:
@@ -68,15 +72,15 @@ class SingleSensorTrigger:
         # It may have grown louder during a gap.
         background = max(usual, puffs / PUFF_RATIO, before.min()) + 1e-60
         ratio = judged.max() / background / (1 + YOUNG_FRAMES / len(past))
-        if ratio < HOLD_RATIO or is_gust(
-            samples[: len(samples) - (frames_ago - AFTER_FRAMES) * HOP]
-        ):
+        if ratio < HOLD_RATIO:
             return []
         leap = judged.max() / (before[-BEFORE_FRAMES:].max() + 1e-60)
+        needed = np.exp(np.interp(np.log(leap), *np.log([LEAPS, OPEN_RATIOS])))
+        heard = samples[: len(samples) - (frames_ago - AFTER_FRAMES) * HOP]
+        if is_gust(heard) and not (ratio >= BARE_MARGIN * needed and has_no_eddy(heard)):
+            return []
         # Scaled so that the default threshold is met at the ratio needed.
-        evidence = (
-            THRESHOLD * np.log(ratio) / np.interp(np.log(leap), *np.log([LEAPS, OPEN_RATIOS]))
-        )
+        evidence = THRESHOLD * np.log(ratio) / np.log(needed)
         time = now - (frames_ago * HOP + FRAME / 2) / RATE_HZ
         return [Sighting(time, STEP_S, self._band_hz, float(np.sqrt(ratio)), float(evidence))]
 
@@ -101,13 +105,30 @@ def is_gust(samples: Array) -> bool:
     has a hump, which rises while the lowest band does not. The score adds these two signs. The
     first holds with no past to compare, and the second whatever the sensor's low cut.
     """
+    last, usual = _octaves(samples)
+    hump = (last[1:] / CASCADE).max() / last[0]
+    contrast = (last / usual)[1:].max() / (last / usual)[0]
+    return bool(10 * np.log10(hump * contrast) < SOUND_DB)
+
+
+def has_no_eddy(samples: Array) -> bool:
+    """Whether the last seconds gained too little at the low end for a gust to explain the rest.
+
+    Microbaroms fill the lowest band, so beside them `is_gust` takes a short blast for a gust. This
+    looks only at what was added, of which a third of the usual energy may go unseen.
+    """
+    last, usual = _octaves(samples)
+    eddies = np.maximum(last - usual, 0.3 * usual)[1:] / CASCADE
+    bare_db, risen_db = 10 * np.log10([eddies.max() / eddies[0], last[0] / usual[0]])
+    return bool(bare_db >= BARE_DB and risen_db < EDDY_DB)
+
+
+def _octaves(samples: Array) -> tuple[Array, Array]:
+    """The energy between `OCTAVES_HZ` in the last `GUST_S`, and its median in the spans before."""
     length = min(round(GUST_S * RATE_HZ), len(samples) - 1)
     count = min((len(samples) - 1) // length, 5)
     changes = np.diff(samples[-count * length - 1 :].astype(float))
     hz = np.fft.rfftfreq(length, 1 / RATE_HZ)[1:]
     powers = power(short_time_spectra(changes, taper(length), length))[:, 1:] / hz**2
     octaves = np.array([np.histogram(hz, OCTAVES_HZ, weights=each)[0] for each in powers]) + 1e-60
-    last, usual = octaves[-1], np.median(octaves[: max(count - 1, 1)], axis=0)
-    hump = (last[1:] / CASCADE).max() / last[0]
-    contrast = (last / usual)[1:].max() / (last / usual)[0]
-    return bool(10 * np.log10(hump * contrast) < SOUND_DB)
+    return octaves[-1], np.median(octaves[: max(count - 1, 1)], axis=0)

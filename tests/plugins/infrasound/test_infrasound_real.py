@@ -77,6 +77,7 @@ def test_on_i53us_an_event_starts_at_most_of_the_analysts_picks(
     assert len(picks) == 18
     assert near_start.any(axis=1).sum() >= 11
     assert (~near_start.any(axis=0)).sum() <= others
+    assert {event.label for event in events} <= {"explosion", "unknown"}
 
 
 @pytest.mark.parametrize(
