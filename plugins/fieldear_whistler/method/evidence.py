@@ -64,9 +64,8 @@ class Credits:
         hopeful = traces.possible & (traces.logits > HOPELESS_LOGIT)
         if some := traces[hopeful]:
             short, long = (spectrograms[SCALES.index(each)] for each in (SHORT, LONG))
-            around = self.solitude * solitude(some, long) + self.sferic * sferic(some, short)
-            # Both answer the same doubt, so only the better answer counts.
-            earned[hopeful] = np.maximum(earned[hopeful], around)
+            earned[hopeful] += self.solitude * solitude(some, long)
+            earned[hopeful] += self.sferic * sferic(some, short)
         return earned
 
 
@@ -95,7 +94,8 @@ def solitude(traces: Traces, long: Array) -> Array:
     # Past a recording's ends, nobody knows what passed.
     inside = np.minimum(frames + reach + 1, count) - np.maximum(frames - reach, 0)
     heard = np.average(inside, axis=1, weights=shown) / len(shifts)
-    return heard * np.maximum(own - rival, 0) / np.maximum(own, 1e-9)
+    # An element of chorus is often twice as strong as its neighbours, but seldom has none.
+    return (heard * np.maximum(own - rival, 0) / np.maximum(own, 1e-9)) ** 3
 
 
 def sferic(traces: Traces, short: Array) -> Array:

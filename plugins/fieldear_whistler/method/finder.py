@@ -28,6 +28,8 @@ OVERLAP_S = 0.3
 """Searches overlap, so that every view of a trace near a boundary meets the others."""
 TRAIN_S = 4.0
 """Whistlers come in trains of strokes and echoes, so for this long after one, more are likely."""
+NEARLY_SURE = 1.0
+"""A trace in a train carries it on if it is, by itself, within so many logits of the threshold."""
 
 
 def curve_of(event: Event) -> Curve:
@@ -56,8 +58,8 @@ class TraceFinder:
         self._settled_s = 0.0
         """From the first window held, as are the times of the reported traces."""
         self._reported = Traces.none()
-        self._sure_ends_s = np.empty(0)
-        """Of the latest traces that needed no other's help."""
+        self._train_ends_s = np.empty(0)
+        """Of the latest traces that begin a train or carry it on."""
 
     def detect(self, window: Window) -> list[Detection]:
         self._windows.append(window)
@@ -70,7 +72,8 @@ class TraceFinder:
         self._settled_s = BEFORE_S
         recent = self._reported[self._reported.anchor_s() > dropped_s]
         self._reported = replace(recent, stroke_s=recent.stroke_s - dropped_s)
-        self._sure_ends_s = self._sure_ends_s[self._sure_ends_s > dropped_s - TRAIN_S] - dropped_s
+        ends_s = self._train_ends_s - dropped_s
+        self._train_ends_s = ends_s[ends_s > -TRAIN_S]
         return found
 
     def finish(self) -> list[Detection]:
@@ -102,10 +105,15 @@ class TraceFinder:
     def _passing(self, traces: Traces) -> Traces:
         """Those that are sure by themselves, and those that follow one in a train."""
         sure, (starts_s, ends_s) = traces.logits >= self._least_logit, traces.span_s()
-        self._sure_ends_s = np.concatenate([self._sure_ends_s, ends_s[sure]])
-        since_s = starts_s[:, None] - self._sure_ends_s
-        helped = ~sure & ((since_s > 0) & (since_s < TRAIN_S)).any(axis=1)
-        logits = traces.logits + np.where(helped, self._classifier.credits.train, 0)
+        self._train_ends_s = np.concatenate([self._train_ends_s, ends_s[sure]])
+        helped, credit = np.zeros(len(traces), bool), self._classifier.credits.train
+        hopeful = ~sure & (traces.logits + credit >= self._least_logit)
+        for row in sorted(np.flatnonzero(hopeful), key=starts_s.__getitem__):
+            since_s = starts_s[row] - self._train_ends_s
+            helped[row] = ((since_s > 0) & (since_s < TRAIN_S)).any()
+            if helped[row] and traces.logits[row] >= self._least_logit - NEARLY_SURE:
+                self._train_ends_s = np.append(self._train_ends_s, ends_s[row])
+        logits = traces.logits + np.where(helped, credit, 0)
         return replace(traces, logits=logits)[logits >= self._least_logit]
 
     def _detection(self, trace: Traces, start_s: float, end_s: float) -> Detection:

@@ -23,6 +23,8 @@ FAR_S = 1.5
 ALIKE = 1.6
 STRAND_S, STRAND_S_PER_SQRT_S = 0.036, 0.0006
 """Like traces closer than this are strands of one: 45 ms at a dispersion of 15, 90 ms at 90."""
+MERGED_S = 0.025
+"""Unlike traces that are this close in most of the bands that they share show the same sound."""
 
 
 def to_rows(by_band: Array) -> Array:
@@ -138,8 +140,10 @@ def _repeats(traces: Traces) -> Array:
     reach_s = 1.5 * traces.hop_s[pairs].max(axis=0) + 2 * traces.spread_s[pairs].max(axis=0)
     lesser, greater = np.sort(traces.dispersion_sqrt_s[pairs], axis=0)
     strand_s = np.where(greater < ALIKE * lesser, STRAND_S + STRAND_S_PER_SQRT_S * lesser, 0)
-    apart_s = abs(arrival_s[ours] - arrival_s[theirs]) - np.maximum(reach_s, strand_s)[:, None]
+    gaps_s, shared = abs(arrival_s[ours] - arrival_s[theirs]), shown[ours] & shown[theirs]
+    apart_s = gaps_s - np.maximum(reach_s, strand_s)[:, None]
     repeats = np.zeros_like(close)
+    repeats[ours, theirs] = (shared & (gaps_s < MERGED_S)).sum(axis=1) > shared.sum(axis=1) / 2
     for bands in shown[pairs]:
         # Where a curve is nearly level, a small error in frequency is a large one in time.
         near = bands & (apart_s < 0.7 * abs(_gradient_within(arrival_s[ours], bands)))

@@ -42,10 +42,14 @@ TRAPS = (
     None,
 )
 MINED_LOGIT, TEMPTING_LOGIT = -5, -4
-CREDITS = Credits(span=2, solitude=2, sferic=1.25, train=3)
+CREDITS = Credits(span=1.75, solitude=3.5, sferic=1.25, train=3)
+"""With the first three, the most simulated traces are found for each false alarm."""
 FALSE_ALARMS_PER_H = 0.08
-TAIL = 25
-"""The threshold is extrapolated from this many of the most tempting confusers."""
+TAIL = 15
+"""The threshold is extrapolated from this many of the most tempting confusers.
+
+Further down they thin out more slowly, so a fit to more would overshoot.
+"""
 
 
 def _layer(inputs: int, outputs: int, size: tuple[int, int], stride: tuple[int, int]) -> nn.Module:

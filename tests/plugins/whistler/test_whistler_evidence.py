@@ -2,7 +2,7 @@
 
 import pytest
 
-from fieldear.toolkit.dsp import logit
+from fieldear.toolkit.dsp import logit, sigmoid
 from fieldear.toolkit.playback import excerpt
 from fieldear_whistler.detector import WhistlerDetector
 
@@ -50,6 +50,15 @@ def test_a_doubtful_trace_counts_soon_after_a_sure_whistler(stroke_s, events, ai
     (alone,) = find(doubtful.block())
     stricter = 1 - (1 - alone.confidence) / 3.5
     assert len(find(doubtful.whistler(stroke_s, 20).block(), threshold=stricter)) == events
+
+
+def test_nearly_sure_traces_carry_a_train_on(air, find):
+    """The last trace comes too late to gain from the sure one."""
+    night = air(20).whistler(6, 65, 1, OCTAVE_HZ).whistler(9.5, 65, 0.6, OCTAVE_HZ)
+    middle, _ = find(night.block(), threshold=0.9)
+    stricter = sigmoid(logit(middle.confidence) + 0.7)
+    assert find(night.block(), threshold=stricter) == []
+    assert len(find(night.whistler(3.5, 20).block(), threshold=stricter)) == 3
 
 
 def test_a_clip_gives_its_event_again_with_all_its_evidence(air, find):
