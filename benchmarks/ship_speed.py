@@ -9,6 +9,7 @@ Times are CPU time on one thread.
 import argparse
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -97,7 +98,12 @@ def accuracy(data: Path) -> None:
         samples, rate_hz = soundfile.read(each.recording.paths[0], always_2d=True)
         sounds.append((samples[rate_hz:, 0][: round(EXCERPT_S * rate_hz)], rate_hz))
     print(f"Vessel against other, by site, on {EXCERPT_S} s of {len(sounds)} SanctSound clips")
-    for name, describe in {"EMD-signal and ordpy": peer, "fieldear": ours}.items():
+    sides = {
+        "EMD-signal and ordpy": peer,
+        "The same, without the rules that depend on gain": partial(peer, **ANY_GAIN),
+        "fieldear": ours,
+    }
+    for name, describe in sides.items():
         table = np.zeros((len(sounds), MOST_MODES, 2))
         for line, sound in zip(table, sounds, strict=True):
             pairs = describe(*sound)[:MOST_MODES, [paper.ENTROPY, paper.FREQUENCY]]
