@@ -16,6 +16,7 @@ ONCE_FAILED = {
     "and a store that had been read-only stayed so",
     42: "of two events in one clip, only one was corrected after two steps of the clock",
     44: "and after its source restarted just as the event had ended",
+    45: "as 9, if another of its inputs was read faster this time",
     80: "as 20",
 }
 

@@ -54,7 +54,7 @@ class Joining:
         """What the detector must have been told when the next joined block comes."""
         items = sorted(map(list, self._items.items()))
         if self._noted is None:
-            if not self._is_resumed(items):
+            if not self._is_resumed():
                 yield Mark(self._source, JOINED, None)
             yield Begin(self._source, JOINED, whole=False)
         if items != self._noted:
@@ -67,11 +67,15 @@ class Joining:
             while marks and marks[0][0] <= end + 1e-3:
                 yield marks.popleft()[1]
 
-    def _is_resumed(self, items: list[list[str]]) -> bool:
-        """Other recordings are no replay, even if they are older than the last."""
+    def _is_resumed(self) -> bool:
+        """Other recordings are no replay, even if they are older than the last.
+
+        Any input may be some items ahead of the others, so all that have come so far count.
+        """
         noted = self._stored(self._source, JOINED).note or []
+        met = {*self._passed, *self._items.items()}
         is_known = any(self._stored(*each) != Position() for each in self._passed)
-        return is_known or any(each in noted for each in items)
+        return is_known or any(list(each) in noted for each in met)
 
     def _news(self, source: str, block: Block) -> Block | None:
         key = source, self._items[source]
