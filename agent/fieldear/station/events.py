@@ -224,8 +224,9 @@ class Tracker:
         for each in recent:
             if each.id not in self._recent:
                 self._unclaimed.add(each.id)
-            known = each if each.id in self._unclaimed else self._recent[each.id][0]
-            self._recent[each.id] = known, self._cursor.until
+            own = each if each.id in self._unclaimed else self._recent[each.id][0]
+            # In a replay of many items, each was stored with more of the event than the last.
+            self._recent[each.id] = max(own, each, key=lambda it: it.end), self._cursor.until
 
     def record(
         self, events: Sequence[Event], *, replay: bool = False, save: bool = False

@@ -1,5 +1,6 @@
 """Whatever is interrupted, each event of a source that can be read again is stored once."""
 
+import itertools
 import os
 import shutil
 import signal
@@ -400,10 +401,17 @@ def test_an_array_of_folders_repeats_nothing_and_counts_files_that_come_too_late
 
 
 @pytest.mark.parametrize(
-    ("victim", "last_flash"), [("sources", 29), ("sources", 17), ("detectors", 29), ("station", 29)]
+    ("victim", "last_flash", "kills_at"),
+    [
+        ("sources", 29, [20]),
+        ("sources", 17, [20]),
+        ("detectors", 29, [20]),
+        ("detectors", 29, [20, 23]),  # The second replay begins within the first.
+        ("station", 29, [20]),
+    ],
 )
 def test_a_cameras_long_event_is_one_event_across_a_kill(
-    start_station, tmp_path, victim, last_flash
+    start_station, tmp_path, victim, last_flash, kills_at
 ):
     camera = Camera(tmp_path, seed=0)
 
@@ -414,17 +422,18 @@ def test_a_cameras_long_event_is_one_event_across_a_kill(
             )
             camera.save(camera.inbox / str(DAY + n), [Block.image(pixels, DAY + n)])
 
-    show(range(20))
+    show(range(kills_at[0]))
     plugins = {"pulses.py": PLUGIN.read_text()}
     station = start_station(folder(camera.inbox), {"flashes": {"merge_gap_s": 2.5}}, plugins)
-    status = station.wait_for_status(has_read(20))
-    if victim == "station":
-        station.kill()
-        station.start()
-    else:
-        [part] = status[victim].values()
-        os.kill(part["pid"], signal.SIGKILL)
-    show(range(20, 40))
+    for shown, up_to in itertools.pairwise([*kills_at, 40]):
+        status = station.wait_for_status(has_read(shown))
+        if victim == "station":
+            station.kill()
+            station.start()
+        else:
+            [part] = status[victim].values()
+            os.kill(part["pid"], signal.SIGKILL)
+        show(range(shown, up_to))
     ended = {"end": iso(DAY + 35), "state": "closed"}.items()
     wait_until(lambda: any(ended <= event.items() for event in station.events()), every_s=1)
     event, _ = station.events()
