@@ -90,7 +90,7 @@ class Player:
 
     def play(self, part: Part) -> Iterator[Block]:
         # File by file, so that one bad frame does not cost the rest of a night.
-        if len((group := part.files).paths) > 1 and not part.recorder and self._holds_frames(group):
+        if len((group := part.files).paths) > 1 and not part.recorder and self.holds_frames(group):
             for path in group.paths:
                 yield from self.play(Part(replace(group, paths=[path])))
             return
@@ -110,6 +110,15 @@ class Player:
             return
         for name, entry in entries.items():  # The same files, copied once more.
             self._ledger.put(name, entry)
+
+    def holds_frames(self, group: FileGroup) -> bool:
+        for path in group.paths:
+            try:
+                recording = replace(group, paths=[path]).open(self._settings.sample_rate)
+                return next(recording.blocks()).is_image
+            except RecordingError:
+                continue
+        return False
 
     def finish_if_still(self) -> None:
         """Give up waiting for a file to grow, or for the next."""
@@ -186,15 +195,6 @@ class Player:
     def _files_of(self, entry: Entry) -> FileGroup:
         paths = (self._watch.folder / name for name in self._ledger.names_of(entry))
         return open_recordings(paths, replace(self._settings.dating, fold=entry.fold))[0]
-
-    def _holds_frames(self, group: FileGroup) -> bool:
-        for path in group.paths:
-            try:
-                recording = replace(group, paths=[path]).open(self._settings.sample_rate)
-                return next(recording.blocks()).is_image
-            except RecordingError:
-                continue
-        return False
 
     def _entries(self, names: list[str]) -> dict[str, Entry]:
         entries = {name: self._entry(name) for name in names}

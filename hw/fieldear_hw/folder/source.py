@@ -108,9 +108,10 @@ class FolderSource(Source):
             return False
         names = [self._watch.name_of(path) for path in group.paths]
         waited_s = max(map(self._watch.quiet_s, names)) - self.settings.quiet_s
-        patience_s = FRAME_SIBLINGS_S if self._player.has_frames else SIBLINGS_S
-        if waited_s < patience_s and arriving.intersection(map(_kind, names)):
-            return True
+        if waited_s < SIBLINGS_S and arriving.intersection(map(_kind, names)):
+            player = self._player
+            if waited_s < FRAME_SIBLINGS_S or not (player.has_frames or player.holds_frames(group)):
+                return True
         if self.settings.elements and waited_s < ELEMENTS_S:
             with contextlib.suppress(RecordingError):
                 first = next(group.open(self.settings.sample_rate).blocks())

@@ -14,10 +14,13 @@ ONCE_FAILED = {
     11: "as 3",
     20: "a camera's long event was stored twice after its detector restarted; "
     "and a store that had been read-only stayed so",
+    21: "as 9, if another of its inputs was read faster this time",
     42: "of two events in one clip, only one was corrected after two steps of the clock",
     44: "and after its source restarted just as the event had ended",
-    45: "as 9, if another of its inputs was read faster this time",
+    45: "as 21",
     80: "as 20",
+    146: "and after two restarts within the event",
+    188: "a fast camera's first frames waited for a minute",
 }
 
 

@@ -171,6 +171,11 @@ def test_an_arrays_files_are_one_recording(run, inbox, apart_s, options):
     assert (sum(block.duration_s for block in blocks), context.problem) == (160, None)
 
 
+def test_the_first_frames_of_a_fast_camera_do_not_wait_for_a_pause(run, inbox):
+    blocks, _ = run({1 + n: lambda n=n: frame(inbox, n) for n in range(30)}, seconds=25)
+    assert len(blocks) > 10
+
+
 def test_frames_go_on_without_a_gap_past_a_damaged_one(run, inbox):
     for minute in range(4):
         frame(inbox, minute)
