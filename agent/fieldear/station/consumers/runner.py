@@ -226,6 +226,7 @@ class ConsumerRunner(Runner, Generic[L]):
             try:
                 life.greet()
                 self._feed(life, child, self._open_inbox(life))
+                life.progress.working()
                 life.leave()
             except NoRoomError as error:
                 raise ChildError(str(error)) from None
