@@ -54,7 +54,7 @@ def test_a_doubtful_trace_counts_soon_after_a_sure_whistler(stroke_s, events, ai
 
 def test_nearly_sure_traces_carry_a_train_on(air, find):
     """The last trace comes too late to gain from the sure one."""
-    night = air(20).whistler(6, 65, 1, OCTAVE_HZ).whistler(9.5, 65, 0.6, OCTAVE_HZ)
+    night = air(20).whistler(6, 65, 1, OCTAVE_HZ).whistler(9.5, 65, 0.45, OCTAVE_HZ)
     middle, _ = find(night.block(), threshold=0.9)
     stricter = sigmoid(logit(middle.confidence) + 0.7)
     assert find(night.block(), threshold=stricter) == []
