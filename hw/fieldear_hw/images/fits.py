@@ -34,6 +34,7 @@ class FitsReader(SequenceReader):
     suffixes = tuple(
         f".{s}{packed}" for s in ("fits", "fit", "fts") for packed in ("", ".gz", ".fz")
     )
+    has_by_products = True
 
     def contents(self, path: Path) -> Contents:
         with _image(path) as (_, time):

@@ -32,6 +32,7 @@ class PgmReader(SequenceReader):
 
     name = "pgm"
     suffixes = (".pgm", ".pgm.gz")
+    has_by_products = True
 
     def contents(self, path: Path) -> Contents:
         times: list[datetime | None] = []

@@ -33,6 +33,7 @@ class PictureReader(SequenceReader):
 
     name = "pictures"
     suffixes = (".jpg", ".jpeg", ".png")
+    has_by_products = True
 
     def sidecar(self, path: Path) -> str | None:
         """Also a plot, say, or a camera's copy of its latest frame."""

@@ -49,6 +49,9 @@ class Contents:
 class SequenceReader(Reader):
     """A format gives `contents` and `frames`."""
 
+    has_by_products = False
+    """Cameras save their thumbnails and keograms in this format too."""
+
     def contents(self, path: Path) -> Contents:
         raise NotImplementedError
 
@@ -56,9 +59,11 @@ class SequenceReader(Reader):
         raise NotImplementedError
 
     def sidecar(self, path: Path) -> str | None:
+        if not (self.has_by_products and self.accepts(path)):
+            return None
         folders = path.absolute().parts[-_BY_PRODUCT_DEPTH - 1 : -1]
         is_made = _BY_PRODUCT.search(path.stem) or any(map(_BY_PRODUCTS.fullmatch, folders))
-        return "a camera's by-product, not a frame" if is_made and self.accepts(path) else None
+        return "a camera's by-product, not a frame" if is_made else None
 
     def one_frame(self, path: Path, times: Mapping[str, datetime | None]) -> Contents:
         """For a camera's frame. `times` are those in the file, by their source."""

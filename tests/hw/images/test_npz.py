@@ -34,6 +34,11 @@ def test_each_frame_is_a_block_in_time_order(tmp_path, arrays):
     np.testing.assert_array_equal([block.samples for block in blocks], IMAGES)
 
 
+def test_a_sequence_is_no_cameras_by_product_whatever_its_name(tmp_path):
+    np.savez(tmp_path / "from_keogram_movie.npz", time=TIMES, image=IMAGES)
+    assert len(list(open_recording(tmp_path).blocks())) == len(TIMES)
+
+
 def test_coordinates_come_with_each_frame_or_once_and_fill_becomes_nan(tmp_path):
     mlat = IMAGES.astype(float)
     mlat[2, 0, 0] = -1e31
