@@ -122,6 +122,6 @@ class SubstormDetector(ModelDetector):
             return []
         time, details = onset_time(peak), {}
         if peak.unit.picture.kind == "oval":
-            mlat_deg, mlt_h = onset_place(peak, time)
+            mlat_deg, mlt_h = onset_place(peak, time, self.model.card.method)
             details = {"mlt_h": round(round(mlt_h, 2) % 24, 2), "mlat_deg": round(mlat_deg, 1)}
         return [Detection(ONSET, peak.score, details, time, self._scored_to)]

@@ -18,9 +18,19 @@ SURE_SCORE = 0.9
 MUCH_BRIGHTER = 3
 FIRST_LAG = 2
 """Sooner than this, a camera's network cannot tell an onset from a pseudo-breakup."""
+BEGUN_SINCE = 0.8
+"""A camera's onset is dated so early that it lies in or after that step with this probability.
 
-SEARCH_DEG, SEARCH_H = 2.5, 0.8
-"""How far from the activation's centre the bright spot is sought."""
+A breakup brightens in several pushes, and the first is its onset.
+"""
+RARER = 1.5
+"""The odds of a camera's onset are divided by this: a night has fewer than the training clips."""
+
+SEARCH_DEG_H = {"local": (2.5, 0.8), "paper": (20.0, 6.4)}
+"""How far from the activation's centre the bright spot is sought.
+
+The paper's map is taught no places, so it marks only a wide region, often poleward of the spot.
+"""
 SPOT_SHARE = 0.5
 """The spot is whatever brightened by this share of the most."""
 BEGUN_SHARE = 0.2
@@ -90,9 +100,10 @@ class Scorer:
             return None
         lag = CONTEXT
         if sky:
-            median = np.searchsorted(score.cumsum(), score.sum() / 2)
-            lag = int(np.clip(median, FIRST_LAG, len(self._units) - 2))
+            earliest = np.searchsorted(score.cumsum(), BEGUN_SINCE * score.sum())
+            lag = int(np.clip(earliest, FIRST_LAG, len(self._units) - 2))
             score = score[FIRST_LAG:].sum().clip(max=1)
+            score /= score + RARER * (1 - score)
         before, middle, *after = list(self._units)[-lag - 2 :]
         is_final = bool(sky and score >= SURE_SCORE)
         return Scored(middle, before, after, score.item(), activation[0], is_final)
@@ -131,7 +142,10 @@ class PeakPicker:
 
 
 def onset_time(peak: Scored) -> float:
-    """The first frame from which the spot stays lit, in the peak's step or the next."""
+    """The first frame from which the spot stays lit, in the peak's step or the next.
+
+    To a camera the spot grows for minutes, so its onset is never later than the peak's step.
+    """
     before, following = peak.before.picture.coarse, peak.after[0].picture
     rise = np.nan_to_num(following.coarse - before).astype(np.float64)
     spot = _brightest(rise)
@@ -141,17 +155,18 @@ def onset_time(peak: Scored) -> float:
         if np.nansum((picture - before) * spot) < BEGUN_SHARE * np.sum(rise * spot):
             break
         onset = time
-    return onset
+    return min(onset, peak.unit.picture.time) if following.kind == "sky" else onset
 
 
-def onset_place(peak: Scored, time: float) -> tuple[float, float]:
+def onset_place(peak: Scored, time: float, method: str) -> tuple[float, float]:
     """At the onset's time: degrees from the equator, and hours from 18 to 30.
 
     As in the paper, the activation map finds the region, and the brightest cells in it the spot.
     """
     near_deg, near_h = _activation_centre(peak.activation)
     mlat, mlt = cell_centres(GRID_SHAPE)
-    distances = ((mlat[:, None] - near_deg) / SEARCH_DEG) ** 2 + ((mlt - near_h) / SEARCH_H) ** 2
+    search_deg, search_h = SEARCH_DEG_H[method]
+    distances = ((mlat[:, None] - near_deg) / search_deg) ** 2 + ((mlt - near_h) / search_h) ** 2
     lit = peak.unit if time <= peak.unit.picture.time else peak.after[0]
     rise = np.nan_to_num(lit.picture.fine - peak.before.picture.fine)
     rise = blur(len(mlat), 0.5 / CELL_DEG) @ rise @ blur(len(mlt), 0.15 / CELL_H).T

@@ -4,6 +4,7 @@ So a clear breakup is known in two steps, while a slow one may take seven.
 """
 
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 import torch
@@ -20,20 +21,52 @@ STAGES = (48, 8, (1, 2)), (64, 4, (1, 3)), (128, 1, (2, 4)), (128, 1, (1, 4))
 TIMING_WEIGHT = 0.3
 VIEWS = 8
 """A stream is judged in all four quarter turns and their mirror images, whose errors differ."""
+MEMBERS = 2
+HISTORY_SIZES = tuple(max(lags) * VIEWS * width * side**2 for width, side, lags in STAGES)
 
 Earlier = Callable[[int, Tensor], list[Tensor]]
 """Gives a stage's maps as they were at its earlier steps, and zeros before a sequence began."""
 
 
 class SkyNetwork(nn.Module):
-    """Convolutions in space and in time take turns, on ever coarser maps."""
+    """The mean of members that began from other weights, and so are wrong about other skies."""
 
-    history_sizes = tuple(max(lags) * VIEWS * width * side**2 for width, side, lags in STAGES)
-    history_shape = (sum(history_sizes),)
+    history_shape = (MEMBERS, sum(HISTORY_SIZES))
 
     def __init__(self, seed: int = 0) -> None:
         super().__init__()
         torch.manual_seed(seed)
+        self.members = nn.ModuleList(_Member() for _ in range(MEMBERS))
+
+    def forward(self, image: Tensor, flow: Tensor, history: Tensor) -> tuple[Tensor, ...]:
+        """One step of a stream: the next history, each lag's probability, and the logits."""
+        for turn in (lambda x: x.flip(2), lambda x: x.flip(3), lambda x: x.transpose(2, 3)):
+            image = torch.cat([image, turn(image)])
+        steps = [member.step(image, history[n]) for n, member in enumerate(self._members())]
+        histories, logits = zip(*steps, strict=True)
+        stacked = torch.cat(logits)
+        return torch.stack(histories), stacked.softmax(1).mean(0)[:LAGS], stacked
+
+    def loss(self, clips: Sequence[Clip], rng: Generator) -> Tensor:
+        """Each member learns by itself."""
+        return torch.stack([member.loss(clips, rng) for member in self._members()]).mean()
+
+    def fused(self) -> "SkyNetwork":
+        """Fold each batch norm into its convolution, as a model file has them."""
+        for layer in list(self.eval().modules()):
+            if isinstance(layer, nn.Sequential) and isinstance(layer[1], nn.BatchNorm2d):
+                layer[0], layer[1] = fuse_conv_bn_eval(layer[0], layer[1]), nn.Identity()
+        return self
+
+    def _members(self) -> "list[_Member]":
+        return cast("list[_Member]", list(self.members))
+
+
+class _Member(nn.Module):
+    """Convolutions in space and in time take turns, on ever coarser maps."""
+
+    def __init__(self) -> None:
+        super().__init__()
         fine, middle, coarse = WIDTHS
         self.space = nn.ModuleList(
             [
@@ -58,11 +91,9 @@ class SkyNetwork(nn.Module):
             maps = maps + time(torch.cat([maps, *earlier(stage, maps)], dim=1))
         return self.head(maps).flatten(1)
 
-    def forward(
-        self, image: Tensor, flow: Tensor, history: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """One step of a stream: the next history, each lag's probability, and the logits."""
-        pasts, kept = history.split(list(self.history_sizes)), []
+    def step(self, views: Tensor, history: Tensor) -> tuple[Tensor, Tensor]:
+        """The next history, and each view's logits."""
+        pasts, kept = history.split(list(HISTORY_SIZES)), []
 
         def earlier(stage: int, maps: Tensor) -> list[Tensor]:
             width, side, lags = STAGES[stage]
@@ -70,10 +101,8 @@ class SkyNetwork(nn.Module):
             kept.append(torch.cat([maps[None], past[:-1]]).flatten())
             return [past[lag - 1] for lag in lags]
 
-        for turn in (lambda x: x.flip(2), lambda x: x.flip(3), lambda x: x.transpose(2, 3)):
-            image = torch.cat([image, turn(image)])
-        logits = self.logits(image, earlier)
-        return torch.cat(kept), logits.softmax(1).mean(0)[:LAGS], logits
+        logits = self.logits(views, earlier)
+        return torch.cat(kept), logits
 
     def loss(self, clips: Sequence[Clip], rng: Generator) -> Tensor:
         """A camera may be turned any way, and mirrored."""
@@ -93,13 +122,6 @@ class SkyNetwork(nn.Module):
         right, some = log_shares[range(count), lags], log_shares[:, :LAGS].logsumexp(1)
         likelihoods = torch.where(lags == LAGS, right, some + TIMING_WEIGHT * (right - some))
         return -(likelihoods * (lags != UNSURE)).mean()
-
-    def fused(self) -> "SkyNetwork":
-        """Fold each batch norm into its convolution, as a model file has them."""
-        for layer in list(self.eval().modules()):
-            if isinstance(layer, nn.Sequential) and isinstance(layer[1], nn.BatchNorm2d):
-                layer[0], layer[1] = fuse_conv_bn_eval(layer[0], layer[1]), nn.Identity()
-        return self
 
 
 class _MeanAndPeak(nn.Module):
