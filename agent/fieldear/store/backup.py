@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fieldear.api.errors import FieldearError
+from fieldear.store.clips import delete_clip_file
 from fieldear.store.database import DATABASE, MB
 from fieldear.store.events import Store
 from fieldear.store.retention import margin_bytes
 
 FOLDERS = ("models", "sources", "remote")
+PASSES = 3
+"""The station goes on meanwhile. If it prunes or renames a clip, the database is copied anew."""
 
 
 class Companion(NamedTuple):
@@ -65,16 +68,35 @@ def _check_room(data_dir: Path, to: Path, size: int) -> None:
 def _copy(store: Store, data_dir: Path, others: list[Path], to: Path) -> int:
     """The database gets its name last, so that a backup that was cut short is not taken for one."""
     partial = to / f"{DATABASE}.partial"
-    store.db.copy_to(partial)
+    copied: set[str] = set()
+    for _ in range(PASSES):
+        store.db.copy_to(partial)
+        with Store(partial) as copy:
+            clips = copy.clips.paths().keys()
+        wanted = sorted(clips - copied)  # The oldest go first, so they are taken first.
+        copied |= {path for path in wanted if _copy_file(data_dir / path, to / path)}
+        if clips - copied <= store.clips.paths().keys():
+            break
+    for path in copied - clips:
+        delete_clip_file(to, path)
     with Store(partial) as copy:
+        for path in clips - copied:
+            copy.clips.remove_file(path)
         copy.begin_stream()  # The original goes on to use the next numbers of this one.
-        count, clips = copy.count(), [data_dir / path for path in copy.clips.paths()]
-    for file in [*clips, *others]:
-        target = to / file.relative_to(data_dir)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with contextlib.suppress(FileNotFoundError):  # Retention goes on meanwhile.
-            shutil.copyfile(file, target)
+        count = copy.count()
+    for file in others:
+        _copy_file(file, to / file.relative_to(data_dir))
     os.sync()
     partial.rename(to / DATABASE)
     os.sync()
     return count
+
+
+def _copy_file(file: Path, target: Path) -> bool:
+    """False if it has gone."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        shutil.copyfile(file, target)
+    except FileNotFoundError:
+        return False
+    return True

@@ -100,6 +100,8 @@ class Storage:
         self._deleted: Store | None = None
         self._verdicts: dict[str, dict[Queued, str | None]] = defaultdict(dict)
         """By destination, on the file's messages, from while it took no writes."""
+        self._unattached: dict[str, ClipPart] = {}
+        """The clips of the file's events that were being written as it ceased to take writes."""
         self._stand_in("")
         self._try_disk()
         with contextlib.suppress(sqlite3.Error, OSError):
@@ -244,7 +246,10 @@ class Storage:
             with self.disk() as store:
                 store.clips.add_file(clip.path, size, detector, store.uptime_s)
             clip.write(self.data_dir)
-            self.write(lambda store: store.clips.attach(parts))
+            with self._lock:
+                self.write(lambda store: store.clips.attach(parts))
+                if not self.on_disk:
+                    self._unattached |= parts
             self._clip_failure = None
         except (sqlite3.Error, FieldearError) as error:
             self.skip_clips(detector, [*parts], str(error))
@@ -549,9 +554,11 @@ class Storage:
         with self._lock:
             with self.counters.saved_with(store.db):
                 absorb(self._store, store)
+                store.clips.attach(self._unattached)
                 for destination, verdicts in self._verdicts.items():
                     store.outbox(destination).settle(verdicts)
             self._verdicts.clear()
+            self._unattached.clear()
             self.counters.loaded(read_counters(store.db))
             self._witness.note(store)
             files = (self._path.with_name(DATABASE + end) for end in ("", "-wal", "-shm"))

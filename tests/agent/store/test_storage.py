@@ -15,7 +15,7 @@ from fieldear.station.inbox import Begin
 from fieldear.store import DATABASE, MQTT, Store
 from fieldear.store import storage as storage_module
 from fieldear.store.backup import back_up
-from fieldear.store.clips import ClipFile, ClipPart, encode_clip
+from fieldear.store.clips import ClipFile, ClipPart, Misdated, encode_clip
 from fieldear.store.counters import read_counters
 from fieldear.store.cursors import Key, Position
 from fieldear.store.events import Provisional
@@ -371,6 +371,43 @@ def locked(storage):
         storage.write(Store.save_uptime)
         assert not storage.on_disk
         yield
+
+
+def test_a_clip_that_was_written_as_the_store_became_locked_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(storage_module, "LOCK_WAIT_S", 0.01)
+    with opened(tmp_path) as storage, contextlib.ExitStack() as lock:
+        [event], write = storage.write(lambda store: fill(store, 1)), ClipFile.write
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                ClipFile, "write", lambda *args: (write(*args), lock.enter_context(locked(storage)))
+            )
+            give_clips(storage, [event])
+        lock.close()
+        tend(storage)
+        assert has_clip(storage, event)
+
+
+def test_a_backup_follows_clips_that_are_renamed_or_pruned_meanwhile(tmp_path, monkeypatch):
+    data_dir, copy_file = tmp_path / "state", shutil.copyfile
+    with opened(data_dir) as storage:
+        events = storage.write(lambda store: fill(store, 3))
+        give_clips(storage, events)
+        _, renamed, pruned = sorted(storage.read(lambda store: store.clips.paths()))
+
+        def change_and_copy(*paths):
+            if (data_dir / pruned).exists():
+                (new := ClipFile("clips/other/new.wav", b"new")).write(data_dir)
+                storage.write(lambda store: store.clips.redate(Misdated(renamed, 0, 2), new))
+                storage.write(lambda store: store.clips.remove_file(pruned))
+                for path in renamed, pruned:
+                    (data_dir / path).unlink()
+            copy_file(*paths)
+
+        monkeypatch.setattr(shutil, "copyfile", change_and_copy)
+        back_up(data_dir, tmp_path / "copy")
+    with opened(tmp_path / "copy") as copy:
+        assert sum(has_clip(copy, event) for event in events) == 2
+        assert copy.read(lambda store: [each.no_clip for each in store.events()]).count("pruned")
 
 
 def test_the_files_backlog_goes_out_while_it_takes_no_writes_and_not_again_later(
