@@ -150,9 +150,10 @@ class Dispatcher:
 
         Gives them back numbered, or None if there is no room for them anywhere.
         """
-        for message, _, _ in revisions:
-            if not (message.revision or message.test):
-                self.storage.counters.add(EVENTS, message.label)
+        # By id, as an event may open and close among them.
+        new = {each.id: each.label for each, _, _ in revisions if not (each.revision or each.test)}
+        for label in new.values():
+            self.storage.counters.add(EVENTS, label)
 
         def put_all(store: Store) -> list[EventMessage]:
             stored = [

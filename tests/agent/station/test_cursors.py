@@ -18,6 +18,8 @@ from faults.recordings import Camera, FolderArray
 from faults.site import PLUGIN
 from fieldear import Block, find_events, open_recording
 from fieldear.pipeline.message import iso, unix
+from fieldear.store import Store
+from fieldear.store.counters import EVENTS, as_totals, read_counters
 from fieldear_hw.testing import wait_until
 from fieldear_infrasound.detector import InfrasoundDetector
 
@@ -327,6 +329,14 @@ def test_an_interrupted_file_resumes_within_an_event_and_a_finished_one_plays_ag
     station.start()
     assert station.process.wait(60) == 0
     assert Counter(event["detector"] for event in station.events()) == {"bang": 80, "storm": 4}
+
+
+def test_an_event_that_opens_and_closes_within_one_block_counts_once(start_station, tmp_path):
+    station = start_station(bang_file(tmp_path / "a.wav", [1, 2, 12, 13], 30), ["storm"])
+    assert station.process.wait(60) == 0
+    with Store.existing(station.data_dir) as store:
+        assert sum(as_totals(read_counters(store.db), only_losses=False)[EVENTS].values()) == 2
+    assert len(station.events()) == 2
 
 
 def test_a_file_that_fails_part_way_alerts_once_however_often_it_is_run(start_station, tmp_path):
