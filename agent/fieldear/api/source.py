@@ -34,6 +34,8 @@ class SourceContext:
         """A folder of the source's own that outlasts restarts. None outside a station."""
         self.began = time.time()
         """When the station first started this source. It is the same for each detector."""
+        self.began_monotonic = time.monotonic()
+        """The same moment on a clock that never steps."""
         self.places: dict[str, Place] = {}
         """For a resumable source: what the station has stored of each item."""
         self.rewind_s = 0.0

@@ -63,7 +63,7 @@ class FileSource(Source):
         start = began if recording.start is None else recording.start
         blocks = shifted(recording.blocks(), start - (recording.start or 0))
         # Each detector has its own play, and one that starts late catches up with the others.
-        now = place.until or start + (time.time() - context.began) * settings.speed
+        now = place.until or start + (time.monotonic() - context.began_monotonic) * settings.speed
         for block in paced(blocks, settings.speed, after=now):
             self._report(damage, is_new=place.until is None or block.end > place.until)
             yield replace(block, meta={**block.meta, "origin": f"{item}#{began}"})

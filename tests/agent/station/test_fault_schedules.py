@@ -21,6 +21,7 @@ ONCE_FAILED = {
     80: "as 20",
     101: "clips that were written just as the store became locked were not given to their events",
     116: "a backup lacked a clip that was renamed meanwhile, after a step of the clock",
+    125: "a file that is played at a set speed raced to its end after a step of the clock",
     146: "and after two restarts within the event",
     188: "a fast camera's first frames waited for a minute",
 }

@@ -34,7 +34,7 @@ CONSTANT_AFTER_SAMPLES = 20
 class Briefing(NamedTuple):
     state_dir: Path
     clock: Clock
-    began: float
+    began: tuple[float, float]
     rewind_s: float
 
 
@@ -83,7 +83,7 @@ class _InputsEndedError(EOFError):
 class _Context(SourceContext):
     def __init__(self, name: str, briefing: Briefing, connection: Connection) -> None:
         super().__init__(name, briefing.state_dir)
-        self.began, self.rewind_s = briefing.began, briefing.rewind_s
+        (self.began, self.began_monotonic), self.rewind_s = briefing.began, briefing.rewind_s
         self.constant = False
         self._connection, self._clock = connection, briefing.clock
         self._sending = threading.RLock()

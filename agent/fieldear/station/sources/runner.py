@@ -3,6 +3,7 @@
 import functools
 import math
 import threading
+import time
 from collections import Counter, defaultdict
 from dataclasses import replace
 
@@ -83,9 +84,9 @@ class SourceGroup:
             first.reschedule()
 
     @functools.cached_property
-    def began(self) -> float:
-        """When its first runner first started a process."""
-        return self.clock.time()
+    def began(self) -> tuple[float, float]:
+        """When its first runner first started a process, by the clock and by `time.monotonic`."""
+        return self.clock.time(), time.monotonic()
 
     @property
     def first(self) -> "SourceRunner | None":
