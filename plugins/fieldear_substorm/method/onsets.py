@@ -18,13 +18,15 @@ SURE_SCORE = 0.9
 MUCH_BRIGHTER = 3
 FIRST_LAG = 2
 """Sooner than this, a camera's network cannot tell an onset from a pseudo-breakup."""
-BEGUN_SINCE = 0.8
+BEGUN_SINCE = 0.7
 """A camera's onset is dated so early that it lies in or after that step with this probability.
 
 A breakup brightens in several pushes, and the first is its onset.
 """
 RARER = 1.5
 """The odds of a camera's onset are divided by this: a night has fewer than the training clips."""
+DOUBT_STEPS = 3
+"""A camera's doubtful peak waits this long for a higher one: it may be a pseudo-breakup."""
 
 SEARCH_DEG_H = {"local": (2.5, 0.8), "paper": (20.0, 6.4)}
 """How far from the activation's centre the bright spot is sought.
@@ -116,12 +118,15 @@ class PeakPicker:
         self._threshold, self._separation_s = threshold, separation_s
         self._rising: Scored | None = None
         self._last: Scored | None = None
+        self._steps_to_wait = 0
 
     def feed(self, scored: Scored) -> Scored | None:
         if self._rising and scored.score <= self._rising.score:
-            return self.finish()
+            self._steps_to_wait -= 1
+            return self.finish() if self._steps_to_wait < 0 else None
         if scored.score > self._threshold and self._stands_apart(scored):
             self._rising = scored
+            self._steps_to_wait = DOUBT_STEPS if scored.unit.picture.kind == "sky" else 0
         return self.finish() if scored.is_final else None
 
     def finish(self) -> Scored | None:
