@@ -23,7 +23,7 @@ class WhistlerDetector(ModelDetector):
     demo_speed = 2
     min_sample_rate = RATE_HZ
     verdict_s = 1.0  # About the length of a trace.
-    lead_in_s = finder.TRAIN_S + 1  # The stroke's sferic and the whistler before are evidence.
+    lead_in_s = finder.LEAD_IN_S
     clip_s = 8.0
     patience_s = 0.9
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fieldear import Detection, Event, Window
+from fieldear import Array, Detection, Event, Window
 from fieldear.toolkit.dsp import logit, sigmoid
 from fieldear.toolkit.model import Model
 from fieldear_whistler.method import features, search
@@ -29,7 +29,9 @@ OVERLAP_S = 0.3
 TRAIN_S = 4.0
 """Whistlers come in trains of strokes and echoes, so for this long after one, more are likely."""
 NEARLY_SURE = 1.0
-"""A trace in a train carries it on if it is, by itself, within so many logits of the threshold."""
+"""A trace after a sure one carries the train on if it is within so many logits of the threshold."""
+LEAD_IN_S = 2 * TRAIN_S + 1
+"""No train is carried further than that, so that a clip holds all of an event's evidence."""
 
 
 def curve_of(event: Event) -> Curve:
@@ -58,8 +60,8 @@ class TraceFinder:
         self._settled_s = 0.0
         """From the first window held, as are the times of the reported traces."""
         self._reported = Traces.none()
-        self._train_ends_s = np.empty(0)
-        """Of the latest traces that begin a train or carry it on."""
+        self._sure_ends_s, self._carried_ends_s = np.empty(0), np.empty(0)
+        """Of the latest traces that begin a train, and of those that carry it on."""
 
     def detect(self, window: Window) -> list[Detection]:
         self._windows.append(window)
@@ -72,8 +74,10 @@ class TraceFinder:
         self._settled_s = BEFORE_S
         recent = self._reported[self._reported.anchor_s() > dropped_s]
         self._reported = replace(recent, stroke_s=recent.stroke_s - dropped_s)
-        ends_s = self._train_ends_s - dropped_s
-        self._train_ends_s = ends_s[ends_s > -TRAIN_S]
+        self._sure_ends_s, self._carried_ends_s = (
+            ends_s[ends_s > dropped_s - TRAIN_S] - dropped_s
+            for ends_s in (self._sure_ends_s, self._carried_ends_s)
+        )
         return found
 
     def finish(self) -> list[Detection]:
@@ -104,16 +108,18 @@ class TraceFinder:
 
     def _passing(self, traces: Traces) -> Traces:
         """Those that are sure by themselves, and those that follow one in a train."""
-        sure, (starts_s, ends_s) = traces.logits >= self._least_logit, traces.span_s()
-        self._train_ends_s = np.concatenate([self._train_ends_s, ends_s[sure]])
-        helped, credit = np.zeros(len(traces), bool), self._classifier.credits.train
-        hopeful = ~sure & (traces.logits + credit >= self._least_logit)
-        for row in sorted(np.flatnonzero(hopeful), key=starts_s.__getitem__):
-            since_s = starts_s[row] - self._train_ends_s
-            helped[row] = ((since_s > 0) & (since_s < TRAIN_S)).any()
-            if helped[row] and traces.logits[row] >= self._least_logit - NEARLY_SURE:
-                self._train_ends_s = np.append(self._train_ends_s, ends_s[row])
-        logits = traces.logits + np.where(helped, credit, 0)
+        margins, (starts_s, ends_s) = traces.logits - self._least_logit, traces.span_s()
+
+        def follow(earlier_ends_s: Array) -> Array:
+            since_s = starts_s[:, None] - earlier_ends_s
+            return (margins < 0) & ((since_s > 0) & (since_s < TRAIN_S)).any(axis=1)
+
+        credit = self._classifier.credits.train
+        self._sure_ends_s = np.append(self._sure_ends_s, ends_s[margins >= 0])
+        helped = follow(self._sure_ends_s)
+        carrying = helped & (margins >= -NEARLY_SURE)
+        self._carried_ends_s = np.append(self._carried_ends_s, ends_s[carrying])
+        logits = traces.logits + np.where(helped | follow(self._carried_ends_s), credit, 0)
         return replace(traces, logits=logits)[logits >= self._least_logit]
 
     def _detection(self, trace: Traces, start_s: float, end_s: float) -> Detection:

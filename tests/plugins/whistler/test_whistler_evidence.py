@@ -1,10 +1,13 @@
 """Traces of one octave, and what tells them from falling chorus."""
 
+import numpy as np
 import pytest
 
+from fieldear import Block
 from fieldear.toolkit.dsp import logit, sigmoid
 from fieldear.toolkit.playback import excerpt
 from fieldear_whistler.detector import WhistlerDetector
+from fieldear_whistler.simulate import random_scene
 
 OCTAVE_HZ = (5_000, 2_500)
 
@@ -59,6 +62,15 @@ def test_nearly_sure_traces_carry_a_train_on(air, find):
     stricter = sigmoid(logit(middle.confidence) + 0.7)
     assert find(night.block(), threshold=stricter) == []
     assert len(find(night.whistler(3.5, 20).block(), threshold=stricter)) == 3
+
+
+def test_a_clip_holds_the_sure_trace_that_began_its_events_train(find):
+    """Here a sure trace at the very start is followed by doubtful ones alone, for 8 s."""
+    scene = random_scene(np.random.default_rng([0, 1_003, 13]), 18)
+    night, detector = Block(scene.samples, 0, scene.rate_hz), WhistlerDetector()
+    (event,) = [each for each in find(night) if abs(each.start - 5.86) < 0.02]
+    clip = excerpt([night], event.start - detector.lead_in_s, event.start + detector.clip_s)
+    assert any(abs(each.start - event.start) < 0.02 for each in find(*clip))
 
 
 def test_a_clip_gives_its_event_again_with_all_its_evidence(air, find):
