@@ -79,7 +79,7 @@ def aligned(
     cursors = [_Cursor(pieces, load) for pieces in channels.values()]
     due = None
     for start, end in spans(channels):
-        count = math.floor((end - start) * rate_hz + ON_GRID)
+        count = math.ceil((end - start) * rate_hz - 0.5)  # A sample serves to half a step away.
         for at in range(0, count, BLOCK_SAMPLES):
             time, length = start + at / rate_hz, min(BLOCK_SAMPLES, count - at)
             rows = np.stack([cursor.read(time, length, rate_hz) for cursor in cursors])

@@ -136,6 +136,13 @@ def test_channels_off_the_grid_are_interpolated_onto_it(tmp_path, late_s, rate_h
     assert abs(samples[0] - samples[1])[20:-20].max() < 0.01
 
 
+@pytest.mark.parametrize("late_s", [16.21, 16.23, 16.24])
+def test_a_channel_off_the_grid_keeps_its_last_sample(tmp_path, late_s):
+    early, late = trace("XX.A.01.BDF", counts(600)), trace("XX.A.02.BDF", counts(610), T0 + late_s)
+    samples, _ = read(save(tmp_path / "a.mseed", early, late))
+    assert np.count_nonzero(samples, axis=1).tolist() == [600, 610]
+
+
 def test_only_each_sensors_fastest_pressure_channel_is_kept(tmp_path):
     rates = {"01.HDF": 100, "01.BDF": 20, "02.HDF": 100, "01.HHZ": 100, "EP.LDO": 1, "EP.LDF": 1}
     traces = [trace(f"XX.A.{name}", counts(60 * hz), rate_hz=hz) for name, hz in rates.items()]
