@@ -10,9 +10,10 @@ from fieldear.store.models import digest
 
 PATIENCE_S = (2.0, 120.0)
 """A station has three times as long to answer as it took last, and twice that at each miss."""
-PIECE_S = 1.0
-"""A piece should take about this long, as that is how long an alert may be behind it."""
-FIRST_PIECE_BYTES = 2_048
+CLIP_PIECE_S, MODEL_PIECE_S = 0.1, 1.0
+"""How much longer than the smallest a piece may take. Only a clip's shares its way with alerts."""
+SLOW_IN_A_ROW = 3
+"""Fewer slow pieces than this may be the link's jitter."""
 
 Ending = tuple[Outcome, str]
 
@@ -20,18 +21,20 @@ Ending = tuple[Outcome, str]
 class Pace:
     """The size of the next piece. It follows the link's speed, and finds the broker's limit."""
 
-    def __init__(self) -> None:
-        self.size = FIRST_PIECE_BYTES
+    def __init__(self, piece_s: float) -> None:
+        self.size, self._piece_s = PIECE_BYTES[0], piece_s
         self._largest, self._proven, self._doubted = PIECE_BYTES[1], 0, 0
-        self._quickest_s = math.inf
+        self._quickest_s, self._slow = math.inf, 0
 
     def arrived(self, took_s: float) -> None:
         """A satellite's delay is the same for any piece, so only the time beyond it counts."""
         self._proven = max(self._proven, self.size)
         self._quickest_s = min(self._quickest_s, took_s)
-        if took_s - self._quickest_s < PIECE_S / 4:
+        beyond_s = took_s - self._quickest_s
+        self._slow = self._slow + 1 if beyond_s > self._piece_s else 0
+        if beyond_s < self._piece_s / 3:
             self.size = min(2 * self.size, self._largest)
-        elif took_s - self._quickest_s > PIECE_S:
+        elif self._slow == SLOW_IN_A_ROW:
             self._halve()
 
     def lost(self) -> None:
@@ -43,11 +46,13 @@ class Pace:
         self._halve()
 
     def _halve(self) -> None:
-        self.size = max(self.size // 2, PIECE_BYTES[0])
+        self.size, self._slow = max(self.size // 2, PIECE_BYTES[0]), 0
 
 
 class Conversation:
     """Only an answer that brings progress is followed at once, so duplicates never multiply."""
+
+    piece_s = MODEL_PIECE_S
 
     def __init__(self, made: Made) -> None:
         self.made, self.request = made, made.request
@@ -56,7 +61,7 @@ class Conversation:
         """Messages since the last answer."""
         self.is_sent = False
         self._was_repeated = False
-        self._asked_at, self._patience_s, self._pace = 0.0, PATIENCE_S[0], Pace()
+        self._asked_at, self._patience_s, self._pace = 0.0, PATIENCE_S[0], Pace(self.piece_s)
 
     @property
     def may_be_too_large(self) -> bool:
@@ -126,6 +131,7 @@ class ModelPush(Conversation):
 
 class ClipFetch(Conversation):
     request: FetchClip
+    piece_s = CLIP_PIECE_S
 
     def __init__(self, made: Made, db: Database) -> None:
         super().__init__(made)
