@@ -25,7 +25,6 @@ class WhistlerDetector(ModelDetector):
     verdict_s = 1.0  # About the length of a trace.
     lead_in_s = finder.LEAD_IN_S
     clip_s = 8.0
-    patience_s = 0.9
 
     class Settings(ModelDetector.Settings):
         method: Literal["traces", "paper"] | None = None
@@ -35,6 +34,7 @@ class WhistlerDetector(ModelDetector):
         kind = paper.ClipClassifier if self.method == "paper" else finder.TraceFinder
         method = self._finder = kind(self.model, self.threshold)
         self.sample_rate, self.window_s = method.sample_rate, method.window_s
+        self.min_window_s, self.patience_s = method.min_window_s, method.patience_s
         self.merge_gap_s, self.lag_s = method.merge_gap_s, method.lag_s
 
     def detect(self, window: Window) -> list[Detection]:

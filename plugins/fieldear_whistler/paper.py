@@ -84,7 +84,8 @@ class ClipClassifier:
     """Consecutive clips that hold a whistler, on any axis, merge into one event."""
 
     sample_rate = RATE_HZ
-    window_s = CLIP / RATE_HZ
+    window_s = min_window_s = CLIP / RATE_HZ
+    patience_s = 0.9
     merge_gap_s: float | None = window_s / 2
     lag_s = BATCH * window_s
 

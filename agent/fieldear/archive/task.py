@@ -23,6 +23,7 @@ from fieldear.pipeline.message import iso
 from fieldear.pipeline.pipeline import Pipeline
 from fieldear.recordings import FileGroup, Part
 from fieldear.registry import DroppedIn, Registry, installed
+from fieldear.runtime.heap import keep_freed_memory
 from fieldear.toolkit.playback import excerpt, shifted, with_meta
 from fieldear.toolkit.stamp import MEMORY
 
@@ -119,6 +120,7 @@ class Outcome:
 
 
 def run_task(task: Task, on_progress: Callable[[float], None] = lambda share: None) -> Outcome:
+    keep_freed_memory()
     outcome = Outcome()
     try:
         # A plugin's own printing must not get among the results.
@@ -141,6 +143,8 @@ class _Analysis:
     def __init__(self, task: Task, outcome: Outcome, on_progress: Callable[[float], None]) -> None:
         self._task, self._outcome, self._on_progress = task, outcome, on_progress
         self._detector = task.method.make_detector()
+        least_s = self._detector.min_window_s
+        self._shortest_s = self._detector.window_s if least_s is None else least_s
         self._begins: list[float] = []
         """When each part so far begins, on the stream's clock..."""
         self._starts: list[float | None] = []
@@ -160,7 +164,7 @@ class _Analysis:
         self._note(pipeline.finish())
         outcome.remarks = [*detector.faults(), *pipeline.notices, *detector.notices()]
         if not outcome.problems and not pipeline.windows:
-            needed = f"the {detector.name} detector needs {detector.window_s:g} s without a gap"
+            needed = f"the {detector.name} detector needs {self._shortest_s:g} s without a gap"
             raise FieldearError(f"too short: {needed}")
 
     def _awaits_an_end(self) -> bool:
@@ -215,7 +219,7 @@ class _Analysis:
             yield block
             if last and not block.continues(last):
                 reading.gaps += 1
-                reading.analysed_s -= stretch_s if stretch_s < self._detector.window_s else 0
+                reading.analysed_s -= stretch_s if stretch_s < self._shortest_s else 0
                 stretch_s = 0
             stretch_s += block.duration_s
             reading.analysed_s += block.duration_s

@@ -9,9 +9,7 @@ import contextlib
 import ctypes
 import gc
 import logging
-import mmap
 import os
-import re
 import signal
 import socket
 import struct
@@ -26,6 +24,7 @@ from typing import Any, NoReturn, Self
 
 from fieldear.control import as_connection
 from fieldear.runtime.channel import Channel
+from fieldear.runtime.heap import release_free_memory, release_start_up_code, share_one_heap
 
 log = logging.getLogger(__name__)
 
@@ -37,17 +36,10 @@ SEND_BYTES = 2**20
 
 _NUMBER = struct.Struct("i")
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
-_M_ARENA_MAX = -8
 _SPAWN, _END, _ABANDON = range(3)
 _REQUEST = struct.Struct("ii")
 """One of those, and a child's id."""
 _STILL_ALIVE = 1_000
-_UNCHANGED_LIBRARY = re.compile(
-    rb"^(\w+)-(\w+) r-.p .*\.so[.\d]*\n(?:(?!Anonymous).*\n)*Anonymous: +0 kB\n"
-    rb"(?:(?!Swap:).*\n)*Swap: +0 kB",
-    re.MULTILINE,
-)
-"""A read-only mapping with no page of its own. One that the linker has written to has some."""
 
 
 class ForkServer:
@@ -57,8 +49,7 @@ class ForkServer:
         self._lock = threading.Lock()
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         sys.stdout.flush()
-        # A heap for each thread would keep each thread's own peak.
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        share_one_heap()
         gc.collect()
         release_free_memory()
         gc.freeze()  # Or the collector would write to the shared pages, and so copy them.
@@ -114,21 +105,6 @@ class ForkServer:
             except (OSError, struct.error):
                 os.kill(self._pid, signal.SIGKILL)  # If it only hangs, `alive` must not say yes.
                 raise ConnectionError("the process that starts the others has died") from None
-
-
-def release_free_memory() -> None:
-    """glibc would keep the holes that a loaded model or passing blocks leave in the heap."""
-    ctypes.CDLL(None).malloc_trim(0)
-
-
-def release_start_up_code() -> None:
-    """Unmap the libraries' pages. Those that are still used come back from the file cache.
-
-    Most were needed once, to load a model, say, and a kernel gives up mapped pages last.
-    """
-    for first, last in _UNCHANGED_LIBRARY.findall(Path("/proc/self/smaps").read_bytes()):
-        start, end = int(first, 16), int(last, 16)
-        ctypes.CDLL(None).madvise(*map(ctypes.c_size_t, (start, end - start)), mmap.MADV_DONTNEED)
 
 
 def _serve(supervisor: socket.socket) -> None:

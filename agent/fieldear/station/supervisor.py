@@ -15,8 +15,9 @@ from fieldear.problems import Problem, Telling, problems_of
 from fieldear.runtime.board import SUPPLY, Board
 from fieldear.runtime.data_dir import Claim, keep_files_private
 from fieldear.runtime.discovery import preload
-from fieldear.runtime.forkserver import ForkServer, release_free_memory
+from fieldear.runtime.forkserver import ForkServer
 from fieldear.runtime.health import PROBLEMS_SHOW_S, heading
+from fieldear.runtime.heap import release_free_memory
 from fieldear.runtime.host import Clock
 from fieldear.runtime.service import Periodic, Service, stop_all
 from fieldear.runtime.systemd import EXIT_CRASHED, Systemd

@@ -24,6 +24,8 @@ FEATURES = {
 }
 STEP_S = 4.0
 """Each search settles this much time, and sees `BEFORE_S` and `AFTER_S` around it."""
+GRAIN_S = 0.04
+"""A search takes a multiple of this, as the FFT of most other lengths is slow."""
 OVERLAP_S = 0.3
 """Searches overlap, so that every view of a trace near a boundary meets the others."""
 TRAIN_S = 4.0
@@ -45,7 +47,7 @@ class TraceFinder:
     """Holds the last few seconds, and reports each trace once it has passed whole."""
 
     sample_rate = RATE_HZ
-    window_s = 0.04
+    window_s, min_window_s, patience_s = 1.0, GRAIN_S, 0.0
     merge_gap_s: float | None = None
     lag_s = BEFORE_S + STEP_S + AFTER_S
 
@@ -87,6 +89,8 @@ class TraceFinder:
 
     def _settle(self, until_s: float) -> list[Detection]:
         samples = np.concatenate([window.samples for window in self._windows], axis=1)
+        grain = round(GRAIN_S * RATE_HZ)
+        samples = samples[:, : samples.shape[1] // grain * grain]
         held_s = samples.shape[1] / RATE_HZ
         scales = spectrograms(samples)
         candidates = find_candidates(

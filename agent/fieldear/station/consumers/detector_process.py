@@ -13,7 +13,7 @@ from fieldear.api.event import Event
 from fieldear.pipeline.learner import Learner, Note
 from fieldear.pipeline.memory import Memory
 from fieldear.pipeline.vetting import remarks
-from fieldear.runtime.forkserver import release_free_memory
+from fieldear.runtime.heap import release_free_memory
 from fieldear.runtime.plan import Spec
 from fieldear.station.clips import Framing
 from fieldear.toolkit.model import ModelDetector
