@@ -27,7 +27,7 @@ TEND_EVERY_S = 0.5
 CAUGHT_UP_AFTER_S = 0.4
 """Once the broker pauses this long, it has handed over all that it had queued."""
 LONGEST_RUSH_S = 60
-"""Replays and silences wait while the hub is behind, as their answer may be in the queue."""
+"""Replays, silences and correlators wait while the hub is behind: more may be in the queue."""
 
 
 class Collector(Service):
@@ -48,6 +48,8 @@ class Collector(Service):
         self._retries, self._vigil = Backoff(0.2, 10), Vigil()
         self._heard_at, self._is_hearing = time.monotonic(), False
         self._has_had_database = False
+        self._behind_since: float | None = None
+        """Each batch since then has been full."""
         stations = sorted([*config.stations, config.hub.id]) if config.hub.listed_only else ["+"]
         self._topics = [
             topic(station, kind)
@@ -68,6 +70,12 @@ class Collector(Service):
         """For how long nothing could be collected. None while all is well."""
         return None if self._is_hearing else round(time.monotonic() - self._heard_at, 1)
 
+    @property
+    def is_rushing(self) -> bool:
+        """It is draining a backlog, and has not been at that for too long."""
+        since = self._behind_since
+        return since is not None and self._clock.monotonic() - since < LONGEST_RUSH_S
+
     def successor(self, config: HubConfig, correlators: Mapping[str, Outline]) -> "Collector":
         """For a new configuration. A reload is no fault, and no news of the stations."""
         new = Collector(config, correlators, self._announcer, self._clock)
@@ -86,7 +94,7 @@ class Collector(Service):
                     self._collect(db)
             except FieldearError as error:
                 log.warning("%s", error)
-                self.problem, self._is_hearing = str(error), False
+                self.problem, self._is_hearing, self._behind_since = str(error), False, None
                 self.pause(self._retries.fail())
 
     def _collect(self, db: Database) -> None:
@@ -114,13 +122,14 @@ class Collector(Service):
                 now = self._clock.monotonic()
                 self._note_hearing(link, now - turned_at)
                 turned_at, idle_at = now, now if len(batch) < BATCH else idle_at
+                self._behind_since = None if idle_at == now else idle_at
                 busy_at = now if batch or link.in_flight else busy_at
                 if now - busy_at > CAUGHT_UP_AFTER_S or idle_at - began > LONGEST_RUSH_S:
                     fleet.is_catching_up = False
                 if not link.in_flight and now - tended_at > TEND_EVERY_S:
                     tended_at = now
                     db.check()
-                    if idle_at == now or now - idle_at > LONGEST_RUSH_S:
+                    if not self.is_rushing:
                         _ask_for_replays(fleet, link)
                         silences.look()
                         self.troubles = troubles.look()

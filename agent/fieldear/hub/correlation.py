@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import logging
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from fieldear.api.errors import FieldearError
 from fieldear.hub import findings, stretches
@@ -30,11 +30,16 @@ class Correlation(Service):
     """A stretch stays stale until its findings are stored, so a crash loses and doubles none."""
 
     def __init__(
-        self, correlator: Outline, config: HubConfig, announcer: Announcer, forkserver: ForkServer
+        self,
+        correlator: Outline,
+        config: HubConfig,
+        announcer: Announcer,
+        forkserver: ForkServer,
+        must_wait: Callable[[], bool],
     ) -> None:
         super().__init__(f"correlators.{correlator.spec.name}")
         self._table, self._correlator = correlator.spec.name, correlator
-        self._config, self._announcer = config, announcer
+        self._config, self._announcer, self._must_wait = config, announcer, must_wait
         self._process = CorrelatorProcess(correlator.spec, forkserver, self._while_waiting)
         self._failing: str | None = None
         """The latest failure among the stretches in hand."""
@@ -64,7 +69,8 @@ class Correlation(Service):
             try:
                 with connect(self._config) as db:
                     while not self.stopping.is_set():
-                        self._catch_up(db)
+                        if not self._must_wait():
+                            self._catch_up(db)
                         self.pause(LOOK_EVERY_S)
             except (FieldearError, sqlite3.Error):  # The collector and the store report these.
                 self.pause(LOOK_EVERY_S)

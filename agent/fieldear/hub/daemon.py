@@ -131,7 +131,9 @@ class Hub:
     def _make_workers(self) -> None:
         config, counters = self._config, self._storage.counters
         self._correlations = [
-            Correlation(each, config, self._announcer, self._forkserver)
+            Correlation(
+                each, config, self._announcer, self._forkserver, lambda: self._collector.is_rushing
+            )
             for each in self._plan.correlators.values()
         ]
         self._requester, self._retention = Requester(config, counters), Retention(config, counters)
