@@ -7,7 +7,7 @@ import numpy as np
 
 from fieldear import Array
 from fieldear.toolkit.dsp import hann
-from fieldear_ship.method.lofar import MAINS_HZ, WINDOW_S, background, decibels, median, peaks
+from fieldear_ship.method.lofar import MAINS_HZ, WINDOW_S, background, decibels, peaks, upper_median
 
 BAND_HZ = 400
 BANDS = range(200, 3_400, BAND_HZ)
@@ -46,12 +46,12 @@ def envelopes(samples: Array) -> Array:
     bands = spectrum[first : first + len(BANDS) * width].reshape(-1, width)
     # Two steady tones in a band beat like a propeller, so strong lines are cut down first.
     size = abs(bands)
-    ceiling = 3 * median(size.T)[:, None] + 1e-30
+    ceiling = 3 * upper_median(size.T)[:, None] + 1e-30
     analytic = np.zeros((len(bands), 2 * width), bands.dtype)
     analytic[:, :width] = bands * (ceiling / np.maximum(size, ceiling))
     power = abs(np.fft.ifft(analytic, out=analytic))
     power *= power
-    power *= 1 / (median(power.T)[:, None] + 1e-300)
+    power *= 1 / (upper_median(power.T)[:, None] + 1e-300)
     return power
 
 

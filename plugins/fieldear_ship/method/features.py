@@ -10,7 +10,7 @@ import numpy as np
 from fieldear import Array
 from fieldear.toolkit.dsp import hann
 from fieldear_ship.method import demon, lofar
-from fieldear_ship.method.lofar import RATE_HZ, TOP_HZ, Lofar, background, decibels, median
+from fieldear_ship.method.lofar import RATE_HZ, TOP_HZ, Lofar, background, decibels, upper_median
 
 SETTINGS = {"version": 1, "rate_hz": RATE_HZ, "window_s": lofar.WINDOW_S, "top_hz": TOP_HZ}
 """Kept in each model file. Raise the version with any change to a feature."""
@@ -117,7 +117,7 @@ def _ripple(spectra: Lofar) -> Array:
     """(frames, coarse bins): resonances, wandering lines and the interference of a point source."""
     whole_db = np.minimum(spectra.frames_db, 15) + spectra.background_db
     coarse_db = whole_db.reshape(len(whole_db), -1, RIPPLE_BINS).mean(axis=2)
-    return coarse_db - background(median(coarse_db), 8, 0.3)
+    return coarse_db - background(upper_median(coarse_db), 8, 0.3)
 
 
 def _persistence(frames_db: Array, edges: Sequence[int]) -> Array:

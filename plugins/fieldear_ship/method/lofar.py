@@ -63,7 +63,7 @@ def decibels(power: Array, strongest: float | None = None) -> Array:
     return 10 * np.log10(power + FLOOR * (strongest or power.max()) + 1e-300)
 
 
-def median(values: Array) -> Array:
+def upper_median(values: Array) -> Array:
     """Along the first axis; of an even number, the upper of the middle two."""
     return np.partition(values, len(values) // 2, axis=0)[len(values) // 2]
 
@@ -73,7 +73,7 @@ def background(spectrum_db: Array, least_bins: int, growth: float) -> Array:
     centres, levels = [], []
     for low, high in _stretches(len(spectrum_db), least_bins, growth):
         ordered = spectrum_db[low:high].copy()
-        ordered.sort()  # On so few, a call of `median` would take longer than its work.
+        ordered.sort()  # On so few, a call of `upper_median` would take longer than its work.
         centres.append((low + high - 1) / 2)
         levels.append(ordered[(high - low) // 2])
     return np.interp(np.arange(len(spectrum_db)), centres, levels)
@@ -107,7 +107,7 @@ def analyse(samples: Array) -> Lofar:
         tapered = some - some.mean(axis=1, keepdims=True)
         tapered *= dsp.hann(RATE_HZ)
         np.square(abs(np.fft.rfft(tapered)[:, :TOP_HZ]), out=power[at : at + FRAMES_AT_ONCE])
-    steady_db = decibels(median(power), power.max())
+    steady_db = decibels(upper_median(power), power.max())
     floor_db = background(steady_db, 16, 0.1)
     steady_db -= floor_db
     return Lofar(power, steady_db, floor_db, peaks(steady_db, LINE_DB, LOW_HZ))

@@ -1,14 +1,13 @@
 """Whitened spectrograms at four time scales, for traces from 30 ms to several seconds long."""
 
 import functools
-import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fieldear import Array
-from fieldear.toolkit.dsp import hann, power
+from fieldear.toolkit.dsp import hann, power, quantile
 
 RATE_HZ = 20_000
 LOW_HZ, HIGH_HZ, BANDS = 400, 9_000, 64
@@ -165,13 +164,6 @@ def sferic_gain(whitened: Array) -> Array:
 def to_bands(powers: Array) -> Array:
     """(frames, bins) over their background, as (bands, frames)."""
     return (_band_filters(powers.shape[1]) / background(powers)) @ powers.T
-
-
-def quantile(values: Array, share: float) -> Array:
-    """`np.quantile` of each row, which is far slower on rows as short as these."""
-    ordered, place = np.sort(values), share * (values.shape[-1] - 1)
-    below, above = ordered[..., math.floor(place)], ordered[..., math.ceil(place)]
-    return below + (above - below) * (place % 1)
 
 
 def running_mean(values: Array, reach: int) -> Array:

@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from fieldear import Array
 from fieldear.toolkit.columns import Columns
+from fieldear.toolkit.dsp import quantile
 from fieldear_whistler.method.curves import GROUP, SPANS, STEPS_PER_SIGMA, curves_of
 from fieldear_whistler.method.features import (
     BAND_WIDTHS_HZ,
@@ -15,7 +16,6 @@ from fieldear_whistler.method.features import (
     SCALES,
     Scale,
     Spectrograms,
-    quantile,
     running_mean,
 )
 
@@ -76,7 +76,7 @@ def _search(spectrogram: Array, scale: Scale, from_s: float, to_s: float) -> Can
     patches = np.empty((0, BANDS, COLUMNS), np.float32)
     if chosen:
         levelled = np.zeros((BANDS, width), np.float32)
-        levelled[inside] = spectrogram[reached] - quantile(spectrogram[:, ::4], 0.5)[:, None]
+        levelled[inside] = spectrogram[reached] - quantile(spectrogram[:, ::4].T, 0.5)[:, None]
         strips = sliding_window_view(levelled, COLUMNS, axis=1)
         patches = strips[np.arange(BANDS), frames - COLUMNS // 2]
     planes = curves.slopes[rows], restless, PLACES, np.log(scale.hop_s / 0.01)

@@ -53,13 +53,6 @@ def test_overlap_add_undoes_the_stft(length):
     assert again[:, 64 : length - 100] == pytest.approx(samples[:, 64:-100], abs=1e-5)
 
 
-@pytest.mark.parametrize("length", [1, 2, 65, 600])
-@pytest.mark.parametrize("share", [0.5, 0.75, 0.9])
-def test_the_quantile_is_numpys(length, share):
-    values = np.random.default_rng(0).standard_normal((3, length))
-    assert features.quantile(values, share) == pytest.approx(np.quantile(values, share, axis=1))
-
-
 @pytest.mark.parametrize("reach", [1, 4, 10, 12])
 def test_the_running_mean_is_scipys(reach):
     values = np.random.default_rng(0).standard_normal((3, 40))
