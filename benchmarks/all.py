@@ -2,16 +2,19 @@
 
     FIELDEAR_DATA=... python benchmarks/all.py
 
-It takes about an hour, and wants the machine to itself. Remarks go to stderr.
+It takes an hour and a half, and wants the machine to itself. Remarks go to stderr.
 """
 
 import subprocess
 import sys
 from pathlib import Path
 
+import earlier
 from rounds import HEADER
 
-COMMANDS = (
+IN_BYTES = "budget.py written"
+"""It takes over an hour, and other work changes nothing in it, so it runs beside the next ones."""
+IN_PROCESSOR_TIME = (
     "budget.py all",
     "budget.py hail",
     "analyze_speed.py",
@@ -20,24 +23,32 @@ COMMANDS = (
     "ship_speed.py",
     "whistler_speed.py",
     "substorm_speed.py",
-    "archive.py",
     "analyze_scaling.py",
-    "delivery.py",
-    "hub.py rate",
 )
+BY_THE_CLOCK = ("archive.py", "delivery.py", "hub.py rate")
+
+
+def start(command: str) -> subprocess.Popen[str]:
+    script, *arguments = command.split()
+    words = [sys.executable, "-u", Path(__file__).with_name(script), *arguments]
+    return subprocess.Popen(words, stdout=subprocess.PIPE, text=True)
+
+
+def report(process: subprocess.Popen[str]) -> int:
+    """Print what it prints, and give its exit code."""
+    with process:
+        for line in process.stdout or ():
+            print(line, end="", file=sys.stdout if line.startswith("|") else sys.stderr, flush=True)
+    return process.returncode
 
 
 def main() -> int:
+    earlier.python()  # Once, before two benchmarks would both make it.
     print(HEADER, flush=True)
-    failed = False
-    for script, *arguments in map(str.split, COMMANDS):
-        command = [sys.executable, "-u", Path(__file__).with_name(script), *arguments]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-            for line in process.stdout or ():
-                where = sys.stdout if line.startswith("|") else sys.stderr
-                print(line, end="", file=where, flush=True)
-        failed |= bool(process.returncode)
-    return int(failed)
+    beside = start(IN_BYTES)
+    codes = [report(start(each)) for each in IN_PROCESSOR_TIME]
+    codes += [report(beside), *(report(start(each)) for each in BY_THE_CLOCK)]
+    return int(any(codes))
 
 
 if __name__ == "__main__":

@@ -50,7 +50,8 @@ def analyze_s(detector: str, *paths: str) -> float:
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             cli.main()
     except SystemExit as end:
-        assert not end.code, f"{sys.argv} failed"
+        if end.code:
+            raise
     return time.process_time() - began
 
 

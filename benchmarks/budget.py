@@ -1,9 +1,10 @@
 """What a live station costs, beside an earlier fieldear and beside a floor.
 
-    python benchmarks/budget.py [all | hail] [--seconds 600]
+    python benchmarks/budget.py [all | hail | written] [--seconds SECONDS]
 
 The three run at the same time, each on virtual devices of its own, which are read through the real
 drivers. The devices' own cost is left out. `all` goes on with the page open, and then in a storm.
+`written` counts what both kinds of station write to the card, which takes 70 minutes.
 """
 
 import argparse
@@ -35,6 +36,9 @@ from links import ConfiguredMosquitto, Proxy, make_certificates, tls_listener
 
 WARM_UP_S = 170
 """Until either fieldear holds all the sound that it keeps."""
+QUIET_S = 600
+LEARNING_S, CYCLE_S = 600, 3_600
+"""At first a station saves each thing that it learns. Later its writes repeat each hour."""
 BUSY_S = 60
 """How long it is measured with the page open, and in a storm."""
 SETTLE_S = 15
@@ -177,10 +181,28 @@ def quiet(title, ours, theirs, floor, seconds):
         row(f"{title}: of one core", 100 * own.cpu_s, peer, 100 * other.cpu_s, "%")
     for peer, other in zip((earlier.COMMIT, "the floor"), others, strict=True):
         row(f"{title}: wake-ups", own.wake_ups, peer, other.wake_ups, "a second")
-    # These come minutes apart, so a single round would say nothing.
-    for field, what in ("written_bytes", "written to the card"), ("sent_bytes", "traffic"):
-        mb = [getattr(each, field).mean(keepdims=True) * DAY_S / 1e6 for each in (own, others[0])]
-        row(f"{title}: {what}", mb[0], earlier.COMMIT, mb[1], "MB a day")
+    row(
+        f"{title}: traffic",
+        mb_a_day(own.sent_bytes),
+        earlier.COMMIT,
+        mb_a_day(others[0].sent_bytes),
+        "MB a day",
+    )
+
+
+def mb_a_day(bytes_per_s):
+    """Of all rounds together: these come minutes apart, so a single round would say nothing."""
+    return bytes_per_s.mean(keepdims=True) * DAY_S / 1e6
+
+
+def written(stack, seconds):
+    pythons = sys.executable, earlier.python()
+    sites = [Site(stack, which, python) for which in TITLES for python in pythons]
+    time.sleep(LEARNING_S)
+    mb = [mb_a_day(each.written_bytes) for each in rates(sites, seconds)]
+    for title, own, other in zip(TITLES.values(), mb[::2], mb[1::2], strict=True):
+        row(f"{title}: written to the card", own, earlier.COMMIT, other, "MB a day")
+    return sites
 
 
 def busy(title, ours, theirs):
@@ -206,24 +228,32 @@ def in_storm(ours, theirs):
     busy("Five detectors, in hail and whistlers", ours, theirs)
 
 
+def costs(stack, which, seconds):
+    ours, theirs = (Site(stack, which, each) for each in (sys.executable, earlier.python()))
+    floor = Site(stack, which, sys.executable, Path(__file__).with_name("floor.py"))
+    time.sleep(WARM_UP_S)
+    for what, own, other in zip(
+        ("memory", "its anonymous part"), ours.mib(), theirs.mib(), strict=True
+    ):
+        row(f"{TITLES[which]}: {what}", own, earlier.COMMIT, other, "MiB")
+    quiet(TITLES[which], ours, theirs, floor, seconds)
+    if which == "all":
+        with_page_open(ours, theirs)
+        in_storm(ours, theirs)
+    return ours, theirs
+
+
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("which", nargs="?", choices=[*TITLES], default="all")
-    parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("which", nargs="?", choices=[*TITLES, "written"], default="all")
+    parser.add_argument("--seconds", type=float)
     which, seconds = vars(parser.parse_args()).values()
     with contextlib.ExitStack() as stack:
-        ours, theirs = (Site(stack, which, each) for each in (sys.executable, earlier.python()))
-        floor = Site(stack, which, sys.executable, Path(__file__).with_name("floor.py"))
-        time.sleep(WARM_UP_S)
-        for what, own, other in zip(
-            ("memory", "its anonymous part"), ours.mib(), theirs.mib(), strict=True
-        ):
-            row(f"{TITLES[which]}: {what}", own, earlier.COMMIT, other, "MiB")
-        quiet(TITLES[which], ours, theirs, floor, seconds)
-        if which == "all":
-            with_page_open(ours, theirs)
-            in_storm(ours, theirs)
-        for site in (ours, theirs):
+        if which == "written":
+            sites = written(stack, seconds or CYCLE_S)
+        else:
+            sites = costs(stack, which, seconds or QUIET_S)
+        for site in sites:
             status = site.status()
             print(f"{status['last_seq']} alerts; problems: {status['problems'] or 'none'}")
 
