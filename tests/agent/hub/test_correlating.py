@@ -1,5 +1,6 @@
 import json
 import random
+import signal
 from pathlib import Path
 
 import jsonschema
@@ -7,6 +8,7 @@ import numpy as np
 
 import blasts
 from blasts import CENTRE, ORIGIN, as_fields, heard, ring
+from fieldear.delivery.connection import BATCH
 from fieldear.hub import stretches
 from fieldear.hub.intake import stands
 from fieldear.pipeline.message import iso
@@ -71,6 +73,16 @@ def test_late_and_shuffled_backlogs_give_the_live_events(start_hub, sender):
     assert results[0] == results[1]
     kinds = [(event["plugin"], event["detections"]) for event in results[0]]
     assert kinds == [*[("locator", 3)] * 4, ("same_hail", 3), ("same_whistler", 3)]
+
+
+def test_correlators_take_up_a_backlog_of_over_a_batch_once_it_is_stored(start_hub, sender):
+    hub, strokes = start_hub(), range(0, 10 * BATCH, 100)
+    hub.process.send_signal(signal.SIGSTOP)
+    for at in strokes:
+        for station in range(15):
+            sender.event(**trace(f"s{station}", ORIGIN + at, "whistler"))
+    hub.process.send_signal(signal.SIGCONT)
+    assert [event["detections"] for event in settled(hub, 15 * len(strokes))] == [15] * len(strokes)
 
 
 def test_a_source_is_revised_withdrawn_and_restored_under_one_id(start_hub, sender):
