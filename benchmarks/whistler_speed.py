@@ -58,7 +58,7 @@ def default_method(name, axes, rate_hz, sferics):
     samples = rng.standard_normal((axes, length), np.float32)
     if sferics:
         samples += confusers.sferics(rng, length, rate_hz)
-    blocks = list(split(fieldear.Block(samples, 0, rate_hz), round(detector.patience_s * rate_hz)))
+    blocks = list(split(fieldear.Block(samples, 0, rate_hz), round(detector.window_s * rate_hz)))
     (cpu_s,) = alternate(timed(fieldear.find_events, detector, blocks))
     print(f"`whistler` takes {figure(100 * np.median(cpu_s) / STREAM_S)}% of a core for {name}.")
 
