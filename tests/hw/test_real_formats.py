@@ -15,7 +15,7 @@ from fieldear import RecordingError, find_recordings, open_recording
         ("soundtrap", "2021-06-10T03:36:55", 7_200_528),
         ("songmeter", "2019-05-22T00:00", 220_000),
         ("bwf", "2018-12-31T12:40:06", 48_044),
-        ("seed/fullseed.mseed", "2009-10-01T14:21:34.445", 934),
+        ("seed/fullseed.mseed", "2009-10-01T14:21:34.445", 935),
         ("seed/single_record_plus_noise_record.mseed", "2008-01-08T04:58:05.075", 277),
         ("seed/microsecond_wrap.mseed", "2008-01-08T04:58:06", 277),
         ("seed/blockette008.mseed", "2008-02-10T00:00:00.145", 1_642),
@@ -49,3 +49,8 @@ def test_sidecars_are_passed_over(real_data):
 def test_an_m4a_file_that_is_only_its_header_says_so(real_data):
     with pytest.raises(RecordingError, match="cut short before its aac samples"):
         open_recording(real_data / "formats/phone")
+
+
+def test_channels_that_begin_apart_keep_all_their_samples(real_data):
+    (block,) = open_recording(real_data / "formats/seed/fullseed.mseed").blocks()
+    assert (block.samples != 0).sum(axis=1).tolist() == [610, 602, 623]
