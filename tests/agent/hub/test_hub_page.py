@@ -2,6 +2,7 @@ import itertools
 import json
 import random
 import re
+import signal
 import time
 import urllib.error
 import urllib.parse
@@ -23,6 +24,21 @@ LINKS = "return [...document.querySelectorAll(arguments[0])].map(link => link.hr
 def get(url, **headers):
     with urllib.request.urlopen(urllib.request.Request(url, headers=headers)) as response:
         return json.load(response)
+
+
+def test_older_events_are_not_offered_before_a_new_filters_list_has_come(
+    start_hub, sender, browser
+):
+    hub = start_hub()
+    for second in range(60):
+        sender.event("barn", start=iso(1.7e9 + second))
+    browser.open(hub.url)
+    browser.find("button.more")
+    hub.process.send_signal(signal.SIGSTOP)
+    browser.click(".choice", "The hub's")
+    browser.wait("document.querySelector('button.more').hidden")
+    hub.process.send_signal(signal.SIGCONT)
+    browser.find(".event-list .empty", "No event fits")
 
 
 def test_a_source_leads_to_its_arrivals_and_their_stations(start_hub, sender, browser):

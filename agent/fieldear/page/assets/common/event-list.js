@@ -57,7 +57,8 @@ export class EventList {
   filter(filter) {
     if (JSON.stringify(filter) === JSON.stringify(this.#filter)) return;
     this.#filter = filter;
-    this.#loaded = false;
+    // The last filter's place is none in this one's list.
+    [this.#loaded, this.#next, this.#more.hidden] = [false, null, true];
     this.refresh().catch((error) => this.#fail(error));
   }
 
