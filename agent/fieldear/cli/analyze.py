@@ -37,6 +37,7 @@ from fieldear.recordings import (
     parts_of,
 )
 from fieldear.registry import dropped_in, find_detector, use_plugins_dir
+from fieldear.runtime.discovery import preload
 from fieldear.runtime.forkserver import ForkServer
 from fieldear.toolkit.dates import check_pattern
 from fieldear.toolkit.figures import peek
@@ -93,7 +94,10 @@ def analyze(
     journal = out and out.parent / f".{out.name}.progress"
     had_progress = journal and journal.exists()
     with contextlib.ExitStack() as stack:
-        forkserver = stack.enter_context(ForkServer()) if jobs > 1 else None
+        forkserver = None
+        if jobs > 1:
+            preload([detector])
+            forkserver = stack.enter_context(ForkServer())
         with contextlib.redirect_stdout(sys.stderr):
             method = _method(detector, parse_assignments(assignments), sample_rate, plugins_dir)
             found, example = find_recordings(paths, dating), method.make_detector()
