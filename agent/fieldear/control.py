@@ -85,7 +85,7 @@ class Daemon:
         return health
 
     def save(self) -> None:
-        """Have it store its summaries and its hours of listening, which otherwise wait minutes."""
+        """Have it store its summaries and its hours of listening, which otherwise wait."""
         list(self._ask(ask="save"))
 
     def scores(self) -> dict[str, Any]:

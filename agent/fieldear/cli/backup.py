@@ -1,5 +1,6 @@
 """`fieldear backup`"""
 
+import contextlib
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 from fieldear.cli.options import ConfigFile
 from fieldear.config import DEFAULT_PATH, load_data_dir
+from fieldear.control import Daemon, NotRunningError
 from fieldear.runtime.data_dir import keep_files_private
 from fieldear.store.backup import back_up
 
@@ -20,4 +22,7 @@ def backup(
     The copy is itself a data_dir: to restore it, stop the station and put it in place.
     """
     keep_files_private()
-    print(f"{back_up(load_data_dir(config), to)} events are backed up in {to}")
+    data_dir = load_data_dir(config)
+    with contextlib.suppress(NotRunningError):
+        Daemon(data_dir).save()
+    print(f"{back_up(data_dir, to)} events are backed up in {to}")

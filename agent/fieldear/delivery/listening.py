@@ -1,6 +1,7 @@
 """Keeps the record of when each part listened, and notices a run that was cut short."""
 
 import contextlib
+import itertools
 import math
 import secrets
 import sqlite3
@@ -16,7 +17,7 @@ from fieldear.store.storage import Storage
 from fieldear.store.witness import Life, Witness
 
 SAVE_EVERY_S = 600
-"""A power cut loses this much of the record. A crash loses only the changes of state in it."""
+"""A change of state is saved at once, and those that follow wait this long."""
 FORGET_EVERY_S = 86_400
 SYNC_WAIT_S = 120
 """For this long after a boot, a clock that is not synchronised may be about to be."""
@@ -40,6 +41,7 @@ class Listening:
         self._spells: dict[str, list[Spell]] = defaultdict(list)
         """Each part's that are not saved for good. The last may still go on."""
         self._saved_at = self._forgotten_at = -math.inf
+        self._has_news = True
 
     def outage(self, wording: Wording) -> Problem | None:
         """For a while after a start, if the run before did not stop in good order."""
@@ -55,7 +57,9 @@ class Listening:
         for part in dict.fromkeys([*self._spells, *states]):
             self._follow(self._spells[part], part, states.get(part))
         self._witness.note_life(Life(self._id, self._length_s, self._clock.monotonic()))
-        if self._length_s - self._saved_at >= SAVE_EVERY_S and self._knows_the_time:
+        if not (self._has_news or self._is_time_to_forget):
+            self._storage.defer_run(self._run())
+        elif self._length_s - self._saved_at >= SAVE_EVERY_S and self._knows_the_time:
             self.save()
 
     def totals(self, since: float) -> dict[str, dict[Hearing, float]]:
@@ -81,10 +85,19 @@ class Listening:
     def _length_s(self) -> float:
         return self._clock.monotonic() - self._began
 
+    @property
+    def _is_time_to_forget(self) -> bool:
+        return self._length_s - self._forgotten_at >= FORGET_EVERY_S and self._clock.synced()
+
+    def _run(self, *, stopped: bool = False) -> Run:
+        length_s = self._length_s
+        return Run(self._id, self._clock.time() - length_s, length_s, stopped)
+
     def _follow(self, spells: list[Spell], part: str, state: Hearing | None) -> None:
         now_s, last = self._length_s, spells[-1] if spells and spells[-1].to_s is None else None
         if state == (last and last.state):
             return
+        self._has_news = True
         before = spells[-2] if len(spells) > 1 else None
         is_brief = last and last.state == Hearing.LISTENING and now_s - last.from_s < SHORTEST_S
         if is_brief and before and before.state == state == Hearing.DEAF:
@@ -99,17 +112,18 @@ class Listening:
         now, length_s, earlier, life = self._clock.time(), self._length_s, [], self._last_life
         if (last := self._last_run) and life and life.run == last.id:
             earlier, self._last_run = [last._replace(length_s=life.length_s)], None
-        runs = [*earlier, Run(self._id, now - length_s, length_s, stopped)]
-        forgets = length_s - self._forgotten_at >= FORGET_EVERY_S and self._clock.synced()
+        forgets = self._is_time_to_forget
 
         def save(store: Store) -> None:
-            store.listening.put(runs, (spell for each in self._spells.values() for spell in each))
+            self._storage.defer_run(self._run(stopped=stopped))
+            store.listening.put(earlier, itertools.chain(*self._spells.values()))
             if forgets:
                 store.listening.forget_old(now)
 
         with contextlib.suppress(sqlite3.Error):
             self._storage.write(save)
         self._saved_at, self._forgotten_at = length_s, length_s if forgets else self._forgotten_at
+        self._has_news = False
         for spells in self._spells.values():
             spells[:] = [each for each in spells if each.to_s is None]
 

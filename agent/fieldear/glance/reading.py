@@ -19,6 +19,7 @@ from fieldear.pipeline.message import Json, iso
 from fieldear.store import Store, listing
 from fieldear.store.listening import Hearing, Stretch
 from fieldear.store.measurements import SUMMARY, SUMMARY_S
+from fieldear.store.storage import COMMIT_EVERY_S
 
 MAX_COLUMNS = 400
 STEPS_S = (SUMMARY_S, 900, 1_800, 3_600, 7_200)
@@ -84,7 +85,7 @@ def read_glance(config: Config, since: float, until: float) -> Glance:
     step_s = next(step for step in STEPS_S if until - since <= step * MAX_COLUMNS)
     columns = Columns(since, step_s, max(1, math.ceil((until - since) / step_s)))
     now, data_dir = time.time(), config.station.data_dir
-    if since < now < until + 2 * STEPS_S[1]:  # The last minutes are still in the daemon.
+    if since < now < until + COMMIT_EVERY_S + SUMMARY_S:  # The daemon may still hold its end.
         with contextlib.suppress(NotRunningError):
             Daemon(data_dir).save()
     sources = {f"{kind}s.{name}": each.source for (kind, name), each in config.consumers().items()}

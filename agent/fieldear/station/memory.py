@@ -9,9 +9,8 @@ from fieldear.pipeline.learner import Note
 from fieldear.pipeline.memory import Memory
 from fieldear.runtime.host import Clock
 from fieldear.store import Store
-from fieldear.store.storage import Storage
+from fieldear.store.storage import COMMIT_EVERY_S, Storage
 
-SAVE_EVERY_S = 3_600.0
 BYTES_PER_S = 1.5
 """A memory of over 5 kB is saved less often, so that any takes about 130 kB a day."""
 PROMPT_SAVES = 10
@@ -29,7 +28,7 @@ class MemoryKeeper:
         self._past = deque([Note(-math.inf, None)])
         """The earliest first. The last is the present."""
         self._saved: Memory | None = None
-        self._saved_at, self._prompt_at, self._hurried = clock.monotonic(), -math.inf, False
+        self._saved_hour, self._prompt_at, self._hurried = storage.hour, -math.inf, False
 
     @property
     def learnt(self) -> list[str]:
@@ -84,7 +83,8 @@ class MemoryKeeper:
         now, every_s = self._clock.monotonic(), self._every_s
         is_news = _words(self._now) != _words(self._saved) or not (self._now and self._saved)
         is_prompt = is_news and now >= self._prompt_at - PROMPT_SAVES * every_s
-        return is_prompt or self._hurried or now - self._saved_at >= every_s
+        waited_s = (self._storage.hour - self._saved_hour) * COMMIT_EVERY_S
+        return is_prompt or self._hurried or waited_s >= every_s
 
     def write(self, store: Store) -> None:
         """Within the transaction that stores the events and the cursor. Then call `written`."""
@@ -93,7 +93,7 @@ class MemoryKeeper:
 
     def written(self) -> None:
         now = self._clock.monotonic()
-        self._saved, self._saved_at, self._hurried = self._now, now, False
+        self._saved, self._saved_hour, self._hurried = self._now, self._storage.hour, False
         self._prompt_at = max(self._prompt_at, now) + self._every_s
 
     @property
@@ -102,7 +102,7 @@ class MemoryKeeper:
 
     @property
     def _every_s(self) -> float:
-        return max(SAVE_EVERY_S, len(self._now.state) / BYTES_PER_S if self._now else 0)
+        return max(COMMIT_EVERY_S, len(self._now.state) / BYTES_PER_S if self._now else 0)
 
 
 def _words(memory: Memory | None) -> list[str]:

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from fieldear.store.database import Database
 
@@ -35,6 +35,15 @@ class Position:
     failed_version: str | None = None
     """...and by which version of the detector. Another version tries again."""
 
+    def encode(self) -> str:
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        return json.dumps(given, separators=(",", ":"))
+
+    @classmethod
+    def decode(cls, text: str) -> Self:
+        position = cls(**json.loads(text))
+        return dataclasses.replace(position, recent=tuple(Recent(*e) for e in position.recent))
+
 
 class Key(NamedTuple):
     source: str
@@ -49,7 +58,7 @@ class Cursors:
     def get(self, key: Key) -> Position | None:
         sql = "SELECT position FROM cursors WHERE (source, detector, item) = (?, ?, ?)"
         text = self._db.value(sql, *_row(key))
-        return _position(text) if text else None
+        return Position.decode(text) if text else None
 
     def page(self, source: str, detector: str, after: str | None) -> dict[str, Position]:
         """The next items, in order."""
@@ -58,7 +67,7 @@ class Cursors:
             f" AND item {'>=' if after is None else '>'} ? ORDER BY item LIMIT {PAGE}",
             *_row(Key(source, detector, after or "")),
         )
-        return {os.fsdecode(item): _position(text) for item, text in rows}
+        return {os.fsdecode(item): Position.decode(text) for item, text in rows}
 
     def readings(self) -> set[tuple[str, str]]:
         """Each source and detector that has a cursor."""
@@ -71,13 +80,12 @@ class Cursors:
                 sql = "DELETE FROM cursors WHERE (source, detector, item) = (?, ?, ?)"
                 self._db.execute(sql, _row(key))
             else:
-                given = {name: value for name, value in vars(position).items() if value is not None}
                 sql = "INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?)"
-                self._db.execute(sql, (*_row(key), json.dumps(given, separators=(",", ":"))))
+                self._db.execute(sql, (*_row(key), position.encode()))
 
     def copy_to(self, other: "Cursors") -> None:
         for source, detector, item, text in self._db.execute("SELECT * FROM cursors"):
-            other.put({Key(source, detector, os.fsdecode(item)): _position(text)})
+            other.put({Key(source, detector, os.fsdecode(item)): Position.decode(text)})
 
     def clear(self, source: str) -> None:
         self._db.table("cursors").delete_where("source = ?", [source])
@@ -85,8 +93,3 @@ class Cursors:
 
 def _row(key: Key) -> tuple[str, str, bytes]:
     return key.source, key.detector, os.fsencode(key.item)
-
-
-def _position(text: str) -> Position:
-    position = Position(**json.loads(text))
-    return dataclasses.replace(position, recent=tuple(Recent(*each) for each in position.recent))

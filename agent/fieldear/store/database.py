@@ -75,6 +75,9 @@ class Database(sqlite_utils.Database):
     def limit_to(self, size: int) -> None:
         self.value(f"PRAGMA max_page_count = {size // self.value('PRAGMA page_size')}")
 
+    def cache_at_most(self, size: int) -> None:
+        self.value(f"PRAGMA cache_size = -{size // 1_024}")
+
     def fill(self, size: int) -> None:
         """Write this many bytes, which `empty` then turns into free pages."""
         self.execute("INSERT INTO filling VALUES (zeroblob(?))", [size])

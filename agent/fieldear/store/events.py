@@ -47,7 +47,7 @@ class Store:
     ) -> None:
         self.db = Database(path, **options)
         try:
-            self._opened_at = monotonic() - self.db.value("SELECT uptime_s FROM station")
+            self._opened_at = monotonic() - self.saved_uptime_s
         except BaseException:
             self.db.close()
             raise
@@ -87,7 +87,12 @@ class Store:
         """The clock that ages count in. It never jumps, and it stands still between runs."""
         return self._monotonic() - self._opened_at
 
-    def save_uptime(self) -> None:
+    @property
+    def saved_uptime_s(self) -> float:
+        return self.db.value("SELECT uptime_s FROM station")
+
+    def save_uptime(self, at_least_s: float = 0) -> None:
+        self._opened_at = min(self._opened_at, self._monotonic() - at_least_s)
         self.db.execute("UPDATE station SET uptime_s = max(uptime_s, ?)", [self.uptime_s])
 
     def outbox(self, destination: str) -> Outbox:

@@ -29,8 +29,9 @@ from fieldear.store.clips import FOLDER, ClipFile, ClipPart, delete_clip_file
 from fieldear.store.counters import STORE, Counters, read_counters
 from fieldear.store.cursors import Key, Position
 from fieldear.store.database import DATABASE, MB, is_damage, primary_code
+from fieldear.store.deferred import Deferred
 from fieldear.store.events import Store
-from fieldear.store.listening import ListeningRecord
+from fieldear.store.listening import ListeningRecord, Run
 from fieldear.store.measurement_retention import MeasurementRetention
 from fieldear.store.measurements import StoredMeasurement
 from fieldear.store.outbox import Queued, Verdicts
@@ -47,6 +48,8 @@ LOCK_WAIT_S = 1.0
 RESERVE_BYTES = 8 * MB
 """Free pages in the file: some 5,000 events. On a small disk or quota it is less."""
 LOG_BYTES = 2**21
+CACHE_BYTES = 2**18
+"""Enough for a commit's pages. The kernel caches the file too, and can give that up."""
 STAND_IN_BYTES = 32 * MB
 """Some 20,000 events."""
 MAX_DEFERRED = 100
@@ -59,9 +62,12 @@ DELETION_SHOWN_S = 60
 RETRY_S = (2, 30)
 """Before the next try to return to the disk: at first, and once it has failed for a minute."""
 KEEP_AGES_EVERY_S = 60
-SAVE_EVERY_S = {"losses": 30, "counts": 605, "uptime": 3_600}
-"""Counts wait just longer than the record of listening does, and so go with its commit."""
-"""The first is saved at once. Those that follow wait this long, to spare the card."""
+COMMIT_EVERY_S = 3_600
+"""A quiet station commits this often, with all that has been deferred."""
+JOURNAL_EVERY_S = 600
+"""A power cut loses this much of what has been deferred."""
+LOSSES_EVERY_S = 30
+"""The first loss is saved at once. Those that follow wait this long, to spare the card."""
 _PROBE = ClipFile(f"{FOLDER}/probe/.probe", bytes(4_096))
 _RECOVERING = "recovering"
 _READ_ONLY = "data_dir is read-only; if nobody made it so, the card may be worn out"
@@ -89,14 +95,13 @@ class Storage:
         self._clip_failure: str | None = None
         self._used_bytes: int | None = None
         self._tidied_for: object = None
-        self._deferred: dict[Key, Position] = {}
-        self._written: dict[Key, Position] = {}
-        self._offers: dict[object, Mapping[Key, Position]] = {}
-        self._deferred_measurements: list[StoredMeasurement] = []
+        self._deferred = Deferred(data_dir)
+        self._began, self._saved_hour = monotonic(), -1
 
         self._reader: Store | None = None
         """The file, for reading while the memory stands in. It also keeps the log's room."""
         self._was_read_only = False
+        self._file_id: str | None = None
         self._deleted: Store | None = None
         self._verdicts: dict[str, dict[Queued, str | None]] = defaultdict(dict)
         """By destination, on the file's messages, from while it took no writes."""
@@ -116,6 +121,11 @@ class Storage:
         """The clock that ages count in. It goes on while the memory stands in."""
         return self._monotonic() - self._uptime_zero
 
+    @property
+    def hour(self) -> int:
+        """Of this run. What is saved hourly is saved as this changes, so the card wakes once."""
+        return int((self._monotonic() - self._began) // COMMIT_EVERY_S)
+
     def read(self, work: Callable[[Store], T]) -> T:
         """On the file, or else on the store in memory."""
         with self._lock:
@@ -128,17 +138,12 @@ class Storage:
         """In one transaction. It raises `sqlite3.Error` only if the memory is full too."""
 
         def commit(store: Store) -> T:
-            with self.counters.saved_with(store.db):
-                for positions in self._offers.values():  # First, as `work` may have newer ones.
-                    store.cursors.put(positions)
-                result, deferred = work(store), self._deferred.copy()
-                store.cursors.put({k: v for k, v in deferred.items() if v != self._written.get(k)})
-                for each in (measurements := self._deferred_measurements.copy()):
-                    store.measurements.put(each._replace(uptime_s=self.uptime_s))
-            del self._deferred_measurements[: len(measurements)]
-            self._offers.clear()
-            self._done_at["counts"] = self._monotonic()
-            self._written = deferred if store.db.path else {}
+            transaction = self.counters.saved_with(store.db)
+            with self._deferred.stored_with(store, transaction, self.uptime_s):
+                result = work(store)
+                if (hour := self.hour) != self._saved_hour:
+                    store.save_uptime()
+            self._saved_hour, self._done_at["journal"] = hour, self._monotonic()
             if store.db.path:
                 self._witness.note(store)
             return result
@@ -148,22 +153,28 @@ class Storage:
             return self.read(commit)
 
     def defer(self, key: Key, position: Position) -> None:
-        """Store it with the next commit, or within minutes. It never waits."""
-        self._deferred[key] = position
-
-    def offer(self, owner: object, positions: Mapping[Key, Position]) -> None:
-        """Store them with the next commit, or within minutes, unless their owner withdraws them."""
-        with self._lock:
-            self._offers[owner] = positions
-
-    def withdraw(self, owner: object) -> bool:
-        """Whether its offer was still waiting."""
-        with self._lock:
-            return self._offers.pop(owner, None) is not None
+        """Keep it with the next commit, or within minutes. It never waits."""
+        self._deferred.positions[key] = position
 
     def defer_measurement(self, stored: StoredMeasurement) -> None:
-        """Store it with the next commit, of which a running daemon makes one in ten minutes."""
-        self._deferred_measurements.append(stored)
+        self._deferred.measurements.append(stored)
+
+    def defer_run(self, run: Run) -> None:
+        self._deferred.run = run
+
+    def commit_soon(self) -> None:
+        """With the next `tend`, and not at the hour's end."""
+        self._saved_hour = -1
+
+    def offer(self, owner: object, positions: Mapping[Key, Position]) -> None:
+        """Defer them, unless their owner withdraws them."""
+        with self._lock:
+            self._deferred.offers[owner] = positions
+
+    def withdraw(self, owner: object) -> bool:
+        """Whether its offer was still waiting for a commit."""
+        with self._lock:
+            return self._deferred.offers.pop(owner, None) is not None
 
     def find(self, work: Callable[[Store], T | None]) -> T | None:
         """Like `read`, but what the memory lacks is looked for in the file."""
@@ -281,6 +292,8 @@ class Storage:
                 self._tidy()
             except (sqlite3.Error, OSError) as error:
                 log.warning("cannot tidy the store: %s", error)
+        with contextlib.suppress(sqlite3.Error):  # It is logged, and all goes on waiting.
+            self._save_deferred()
 
     def problems(self) -> list[Problem]:
         causes = {}
@@ -352,13 +365,21 @@ class Storage:
                 _PROBE.write(self.data_dir)
                 delete_clip_file(self.data_dir, _PROBE.path)
                 self._clip_failure = None
-        kinds = {"losses" if name.is_loss else "counts" for name in self.counters.unsaved}
-        kinds |= (
-            {"counts"} if self._deferred != self._written or any(self._offers.values()) else set()
-        )
-        is_due = any(self._is_due(kind, SAVE_EVERY_S[kind]) for kind in (*kinds, "uptime"))
-        if is_due or len(self._deferred_measurements) > MAX_DEFERRED:
+
+    def _save_deferred(self) -> None:
+        has_losses = any(name.is_loss for name in self.counters.unsaved)
+        if (
+            (has_losses and self._is_due("losses", LOSSES_EVERY_S))
+            or self.hour != self._saved_hour
+            or len(self._deferred.measurements) > MAX_DEFERRED
+        ):
             self.write(Store.save_uptime)
+        elif self._is_due("journal", JOURNAL_EVERY_S):
+            try:
+                with self.disk() as store:
+                    self._deferred.write_journal(store, self.counters.unsaved)
+            except OSError:  # As on a full disk, where the database still has its reserve.
+                self.write(Store.save_uptime)
 
     def _keep_reserve(self) -> None:
         disk = shutil.disk_usage(self.data_dir)
@@ -423,7 +444,7 @@ class Storage:
     def _stand_in(self, why: str) -> None:
         self._store = Store(None, self._monotonic)
         self._store.db.limit_to(STAND_IN_BYTES)
-        self._written = {}
+        self._deferred.start_again()
         self._failure, self._is_damaged, self._left_at = why, False, self._monotonic()
         self._borrowed_to: dict[tuple[str, bool], int] = defaultdict(int)
         """How far it has taken each outbox of the file: the waiting part, and the refused one."""
@@ -520,7 +541,10 @@ class Storage:
     def _open_checked(self) -> Store:
         with contextlib.ExitStack() as on_failure:
             store = on_failure.enter_context(self._open())
-            store.save_uptime()  # Proves that it can be written.
+            store.db.cache_at_most(CACHE_BYTES)
+            self._deferred.recover(store)
+            # This also proves that it can be written.
+            store.save_uptime(at_least_s=self.uptime_s if store.id == self._file_id else 0)
             if store.db.used_bytes() < CHECKED_BYTES:
                 store.db.check()
             store.db.hold_log(self._log_bytes())
@@ -565,6 +589,8 @@ class Storage:
             self._inodes = {path: _inode(path) for path in files}
             self._store.db.close()
             self._store, self._uptime_zero = store, self._monotonic() - store.uptime_s
+            self._file_id = store.id
+            self.commit_soon()  # Opening it has voided the journal.
             self._open_reader()
         if self._failure:
             log.info("the store is on disk again")

@@ -154,7 +154,10 @@ def onnx_session(content: bytes, weights: Mapping[str, bytes] | None = None) -> 
         options.add_external_initializers_from_files_in_memory(
             [*weights], [*weights.values()], sizes
         )
-    return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    session.disable_fallback()
+    session._model_bytes = None  # It would keep the whole file, only to fall back on it.
+    return session
 
 
 def save_model(graph: "onnx.ModelProto", card: ModelCard, path: Path) -> None:

@@ -120,11 +120,11 @@ def memory_of(heard, ballast=0):
 
 
 @pytest.mark.parametrize(
-    ("ballast", "new_words", "most"), [(0, False, 25), (60_000, False, 3), (0, True, 35)]
+    ("ballast", "new_words", "most"), [(0, False, 25), (60_000, False, 2), (0, True, 35)]
 )
 def test_it_is_written_at_once_and_then_seldom(tmp_path, ballast, new_words, most):
     clock, times = SteppedClock(), []
-    with contextlib.closing(Storage(tmp_path, StorageConfig())) as storage:
+    with contextlib.closing(Storage(tmp_path, StorageConfig(), clock.monotonic)) as storage:
         keeper = MemoryKeeper("tally", "sensor", storage, clock)
         for minute in range(1_440):
             clock.now = 60.0 * minute
@@ -134,7 +134,7 @@ def test_it_is_written_at_once_and_then_seldom(tmp_path, ballast, new_words, mos
                 storage.write(keeper.write)
                 keeper.written()
                 times.append(minute)
-    assert times[:2] == ([0, 1] if new_words else [0, 667] if ballast else [0, 60])
+    assert times[:2] == ([0, 1] if new_words else [0, 720] if ballast else [0, 60])
     assert most - 2 <= len(times) <= most
 
 

@@ -495,6 +495,6 @@ def test_progress_without_events_costs_no_commit_and_never_replaces_a_later_plac
         storage.write(Store.save_uptime)
         assert cursor.stored("inbox", "b.wav").until == 3
         read("c.wav", 4)
-        clock.advance(700)
+        clock.advance(3_600)
         storage.tend()
         assert cursor.stored("inbox", "c.wav").until == 4

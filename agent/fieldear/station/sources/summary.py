@@ -128,6 +128,8 @@ class SummaryKeeper:
     def add(self, block: Block, clock_offset_s: float) -> None:
         if not (timebase := Timebase.of(block, clock_offset_s)).is_like(self._timebase):
             self.flush()
+            if self._timebase.offset_s is not None:  # Only what is stored has its times corrected.
+                self._stamper.storage.commit_soon()
             self._timebase = timebase
         with self._lock:
             self._keep(self._metering.feed(block))

@@ -1,0 +1,138 @@
+import contextlib
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from clocks import SetClock
+from fieldear import Measurement
+from fieldear.config import StorageConfig
+from fieldear.store import DATABASE, Store
+from fieldear.store.counters import as_totals, read_counters
+from fieldear.store.cursors import Key, Position, Recent
+from fieldear.store.deferred import JOURNAL
+from fieldear.store.listening import Run
+from fieldear.store.measurements import SUMMARY, Origin, StoredMeasurement
+from fieldear.store.storage import Storage
+
+HEARD = Key("", "bang", "")
+BANDS = Measurement({"bands": {"100": -60.5, "125": None}}, "FS", coverage=1)
+
+
+class Quiet:
+    """A station that finds nothing, in steps of five minutes."""
+
+    def __init__(self, folder):
+        self.folder, self.clock, self.steps = folder, SetClock(), 0
+        self.storage = Storage(folder / "live", StorageConfig(), self.clock.monotonic)
+        self.storage.tend()
+
+    def run(self, minutes):
+        for _ in range(minutes // 5):
+            self.clock.advance(300)
+            self.steps += 1
+            storage, now = self.storage, self.clock.monotonic()
+            measurement = replace(BANDS, start=now - 300, data_start=now - 300, end=now)
+            origin = Origin(SUMMARY, "summary", "roof", "synced")
+            storage.defer_measurement(StoredMeasurement(origin, measurement))
+            storage.defer(HEARD, Position(note=["boot", now]))
+            storage.defer_run(Run("first", 1.7e9, now))
+            storage.offer(self.steps, {frame(self.steps): place(self.steps)})
+            storage.counters.add("sources.sky", "files")
+            storage.tend()
+
+    def cut_power(self):
+        copy = self.folder / f"after {self.steps}"
+        return shutil.copytree(self.folder / "live", copy, dirs_exist_ok=True)
+
+
+def frame(step):
+    return Key("sky", "glow", f"caf\udce9 {step}.npz")
+
+
+def place(step):
+    return Position(until=step, recent=(Recent("id", "glow", 0, step),))
+
+
+def restart(data_dir):
+    Storage(data_dir, StorageConfig(), SetClock().monotonic).close()
+    return data_dir
+
+
+def minutes_kept(data_dir):
+    """It checks that all that was deferred has come equally far."""
+    with Store(data_dir / DATABASE) as store:
+        kept = [each.measurement for each in store.measurements.between(meter=SUMMARY)]
+        if steps := len(kept):
+            assert [each.values for each in kept] == [BANDS.values] * steps
+            assert store.cursors.get(HEARD).note == ["boot", 300 * steps]
+            assert store.listening.last_run().length_s == 300 * steps == store.saved_uptime_s
+        places = {frame(step).item: place(step) for step in range(1, steps + 1)}
+        assert store.cursors.page("sky", "glow", None) == places
+        totals = as_totals(read_counters(store.db), only_losses=False)
+        assert totals == ({"sources.sky": {"files": steps}} if steps else {})
+    return 5 * steps
+
+
+@pytest.fixture
+def quiet(tmp_path):
+    station = Quiet(tmp_path)
+    with contextlib.closing(station.storage):
+        yield station
+
+
+def test_a_quiet_store_commits_hourly_and_a_power_cut_loses_under_ten_minutes(quiet):
+    for minutes in range(5, 140, 5):
+        quiet.run(5)
+        data_dir = quiet.cut_power()
+        assert minutes_kept(data_dir) == minutes // 60 * 60
+        assert minutes_kept(restart(data_dir)) == minutes // 10 * 10
+        shutil.rmtree(data_dir)
+
+
+def test_the_journal_is_stored_once_however_often_the_station_starts(quiet):
+    quiet.run(30)
+    assert minutes_kept(restart(restart(quiet.cut_power()))) == 30
+
+
+def test_any_commit_voids_the_journal(quiet):
+    quiet.run(25)
+    quiet.storage.put_notes({"told": 1})
+    assert minutes_kept(restart(quiet.cut_power())) == 25
+
+
+def test_a_torn_line_costs_only_itself(quiet):
+    quiet.run(30)
+    journal = quiet.cut_power() / JOURNAL
+    journal.write_bytes(journal.read_bytes()[:-100] + b"\xff" * 50 + bytes(50))
+    assert minutes_kept(restart(journal.parent)) == 20
+
+
+def test_a_journal_is_nothing_to_another_store(quiet):
+    quiet.run(30)
+    data_dir = quiet.cut_power()
+    for file in data_dir.glob(f"{DATABASE}*"):
+        file.unlink()
+    assert minutes_kept(restart(data_dir)) == 0
+
+
+def test_if_the_journal_cannot_be_written_the_store_commits(quiet):
+    (quiet.folder / "live" / JOURNAL).symlink_to("/dev/full")
+    quiet.run(20)
+    (quiet.folder / "live" / JOURNAL).unlink()
+    assert minutes_kept(quiet.cut_power()) == 20
+
+
+def test_nothing_counts_twice_when_the_store_leaves_the_disk_and_returns(quiet):
+    quiet.run(20)
+    (quiet.folder / "live" / f"{DATABASE}-shm").unlink()
+    quiet.run(5)
+    assert quiet.storage.on_disk
+    assert minutes_kept(restart(quiet.cut_power())) == 25
+
+
+def test_the_journal_does_not_grow_past_an_hours_worth(quiet):
+    quiet.run(60)
+    size = (quiet.folder / "live" / JOURNAL).stat().st_size
+    quiet.run(600)
+    assert (quiet.folder / "live" / JOURNAL).stat().st_size < 1.2 * size
