@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fieldear import Array
-from fieldear_ship.paper.splines import spline_sum
+from fieldear_ship.paper.splines import Splines, spline_mean
 
 MAX_SIFTS = 999
 """Of one mode. Sifting is not sure to end, and on sea noise the first modes take hundreds."""
@@ -31,9 +31,10 @@ def _sifted(series: Array) -> Array | None:
     for _ in range(MAX_SIFTS):
         if len(maxima) + len(minima) < MIN_EXTREMA:
             return None
-        (upper_at, upper), (lower_at, lower) = _knots(series, maxima, minima)
-        mean = spline_sum([(upper_at, upper / 2), (lower_at, lower / 2)], len(series))
-        is_even = upper.min() >= 0 >= lower.max() and mean @ mean < SETTLED * (series @ series)
+        _, values, seam = envelopes = _envelopes(series, maxima, minima)
+        mean = spline_mean(envelopes, len(series))
+        is_even = values[:seam].min() >= 0 >= values[seam:].max()
+        is_even = is_even and mean @ mean < SETTLED * (series @ series)
         series = series - mean
         maxima, minima = extrema(series)
         if is_even and abs(len(maxima) + len(minima) - _zero_crossings(series)) <= 1:
@@ -45,18 +46,20 @@ def decompose_roughly(samples: Array) -> Iterator[Array]:
     """With `FIXED_SIFTS` sifts and plainer ends, as models of feature version 1 learnt it."""
     residue, last = samples, len(samples) - 1
 
-    def half_envelope(series: Array, places: Array) -> tuple[Array, Array]:
+    def envelope(series: Array, places: Array) -> tuple[Array, Array]:
         head, tail = places[:MIRRORED][::-1], places[-MIRRORED:][::-1]
         knots = np.concatenate([-head, places, 2 * last - tail])
-        return knots, series[np.concatenate([head, places, tail])] / 2
+        return knots, series[np.concatenate([head, places, tail])]
 
     while min(map(len, extrema(residue))) >= MIN_EXTREMA:
         mode = residue
         for _ in range(FIXED_SIFTS):
             maxima, minima = extrema(mode)
             if min(len(maxima), len(minima)) >= MIN_EXTREMA:
-                halves = [half_envelope(mode, maxima), half_envelope(mode, minima)]
-                mode = mode - spline_sum(halves, len(mode), natural=True)
+                upper, lower = envelope(mode, maxima), envelope(mode, minima)
+                knots, values = np.hstack([upper[0], lower[0]]), np.hstack([upper[1], lower[1]])
+                envelopes = Splines(knots, values, len(upper[0]))
+                mode = mode - spline_mean(envelopes, len(mode), natural=True)
         yield mode
         residue = residue - mode
 
@@ -74,18 +77,19 @@ def _zero_crossings(series: Array) -> int:
     return int(np.count_nonzero(above[1:] != above[:-1]))
 
 
-def _knots(series: Array, maxima: Array, minima: Array) -> Iterator[tuple[Array, Array]]:
-    """The places and values through which the upper envelope runs, and then the lower."""
+def _envelopes(series: Array, maxima: Array, minima: Array) -> Splines:
+    """The upper one, and then the lower."""
     last, both = len(series) - 1, (maxima, minima)
     head_axis, heads = _mirror(series, [each[: MIRRORED + 1].tolist() for each in both])
-    from_end = [(last - each[: -MIRRORED - 2 : -1]).tolist() for each in both]
+    from_end = [[last - at for at in each[: -MIRRORED - 2 : -1].tolist()] for each in both]
     tail_axis, tails = _mirror(series[::-1], from_end)
+    sources, images = [], []
     for places, head, tail in zip(both, heads, tails, strict=True):
-        knots = np.concatenate([head[::-1], places, [last - each for each in tail]])
-        values = series[knots]
-        knots[: len(head)] = [2 * head_axis - each for each in head[::-1]]
-        knots[-len(tail) :] = [last - 2 * tail_axis + each for each in tail]
-        yield knots, values
+        sources += [head[::-1], places, [last - each for each in tail]]
+        images += [[2 * head_axis - each for each in head[::-1]], places]
+        images += [[last - 2 * tail_axis + each for each in tail]]
+    seam = len(heads[0]) + len(maxima) + len(tails[0])
+    return Splines(np.concatenate(images), series.take(np.concatenate(sources)), seam)
 
 
 def _mirror(series: Array, earliest: list[list[int]]) -> tuple[int, list[list[int]]]:

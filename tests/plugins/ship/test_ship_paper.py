@@ -7,7 +7,7 @@ from scipy.interpolate import CubicSpline
 
 from fieldear_ship import paper
 from fieldear_ship.paper import denoise, emd, shrink
-from fieldear_ship.paper.splines import spline_sum
+from fieldear_ship.paper.splines import Splines, spline_mean
 
 TIME_S = np.arange(4_000) / 8_000
 
@@ -34,14 +34,15 @@ def test_denoising_a_low_tone_removes_most_of_the_noise(shrinkage, noise):
 
 @pytest.mark.parametrize("count", [4, 5, 60])
 @pytest.mark.parametrize("ends", ["natural", "not-a-knot"])
-@pytest.mark.parametrize("length", [500, 513])
-def test_a_sum_of_splines_is_scipys(count, ends, length, noise):
+@pytest.mark.parametrize("length", [500, 512, 513])
+def test_the_mean_of_two_splines_is_scipys(count, ends, length, noise):
     rng, splines = np.random.default_rng(0), []
     for first, last in [(-7, length - 1), (0, length + 40)]:
         inner = rng.choice(np.arange(first + 1, last), count - 2, replace=False)
         splines.append((np.r_[first, np.sort(inner), last], rng.choice(noise, count)))
     theirs = sum(CubicSpline(*each, bc_type=ends)(np.arange(length)) for each in splines)
-    assert spline_sum(splines, length, natural=ends == "natural") == pytest.approx(theirs)
+    both = Splines(*map(np.concatenate, zip(*splines, strict=True)), count)
+    assert spline_mean(both, length, natural=ends == "natural") == pytest.approx(theirs / 2)
 
 
 @pytest.mark.parametrize("seed", range(6))
