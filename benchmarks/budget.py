@@ -60,7 +60,7 @@ class Usage(NamedTuple):
 class Site(RunningStation):
     """Sensors, a broker behind TLS, and the program that reads them."""
 
-    def __init__(self, stack, which, *program):
+    def __init__(self, stack, which, *program, **tables):
         self._program = program
         folder, port = Path(stack.enter_context(tempfile.TemporaryDirectory())), free_port()
         make_certificates(folder)
@@ -73,7 +73,7 @@ class Site(RunningStation):
         if which == "all":
             (folder / "array.csv").write_text(GEOMETRY)
             detectors["infrasound"]["geometry"] = "array.csv"
-        config = {"mqtt": self._proxy.config | files, "sources": self.sensors}
+        config = {"mqtt": self._proxy.config | files, "sources": self.sensors, **tables}
         super().__init__(folder, broker=None, config=config | {"detectors": detectors})
         self.start()
         stack.callback(self.stop)
@@ -228,14 +228,22 @@ def in_storm(ours, theirs):
     busy("Five detectors, in hail and whistlers", ours, theirs)
 
 
+def memory(which, ours, theirs, floor):
+    with contextlib.ExitStack() as stack:
+        plain = Site(stack, which, sys.executable, page={"enabled": False})
+        time.sleep(WARM_UP_S)
+        own, other, least, without_page = (each.mib() for each in (ours, theirs, floor, plain))
+    title = TITLES[which]
+    row(f"{title}: memory", own[0], earlier.COMMIT, other[0], "MiB")
+    row(f"{title}: memory", own[0], "the floor", least[0], "MiB")
+    row(f"{title}: its anonymous part", own[1], earlier.COMMIT, other[1], "MiB")
+    row(f"{title}: memory with the page off", without_page[0], "with it on", own[0], "MiB")
+
+
 def costs(stack, which, seconds):
     ours, theirs = (Site(stack, which, each) for each in (sys.executable, earlier.python()))
     floor = Site(stack, which, sys.executable, Path(__file__).with_name("floor.py"))
-    time.sleep(WARM_UP_S)
-    for what, own, other in zip(
-        ("memory", "its anonymous part"), ours.mib(), theirs.mib(), strict=True
-    ):
-        row(f"{TITLES[which]}: {what}", own, earlier.COMMIT, other, "MiB")
+    memory(which, ours, theirs, floor)
     quiet(TITLES[which], ours, theirs, floor, seconds)
     if which == "all":
         with_page_open(ours, theirs)

@@ -1,6 +1,7 @@
 """Empirical mode decomposition: sifting with cubic spline envelopes, after Huang et al."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -83,7 +84,8 @@ def _envelopes(series: Array, maxima: Array, minima: Array) -> Splines:
     head_axis, heads = _mirror(series, [each[: MIRRORED + 1].tolist() for each in both])
     from_end = [[last - at for at in each[: -MIRRORED - 2 : -1].tolist()] for each in both]
     tail_axis, tails = _mirror(series[::-1], from_end)
-    sources, images = [], []
+    sources: list[Any] = []
+    images: list[Any] = []
     for places, head, tail in zip(both, heads, tails, strict=True):
         sources += [head[::-1], places, [last - each for each in tail]]
         images += [[2 * head_axis - each for each in head[::-1]], places]

@@ -62,6 +62,31 @@ def test_an_event_across_three_files_is_one_and_names_the_file_that_it_begins_in
     assert "times of 5 files from the name, with no zone: taken as UTC" in summary
 
 
+BRIEF = """
+from fieldear import Detector, hookimpl
+
+class Brief(Detector):
+    name, window_s, min_window_s = "brief", 5, {min_window_s}
+
+    def detect(self, window):
+        return []
+
+@hookimpl
+def fieldear_detectors():
+    return [Brief]
+"""
+
+
+@pytest.mark.parametrize(("min_window_s", "analysed_s"), [(None, 20), (4, 20), (2, 23)])
+def test_a_stretch_between_gaps_counts_as_analysed_only_if_it_is_judged(
+    analyze, min_window_s, analysed_s
+):
+    Path("plugins.d/brief.py").write_text(BRIEF.format(min_window_s=min_window_s))
+    times_s = T0.timestamp() + np.r_[0:1_000, 2_000:2_300, 4_000:5_000] / 100
+    Path("card/a.csv").write_text("time,pa\n" + "".join(f"{t:.2f},{t % 1:.2f}\n" for t in times_s))
+    assert f"analysed {analysed_s} s in 1 file" in analyze("brief card")[2]
+
+
 def test_a_whistler_on_a_boundary_is_found_as_in_the_whole(analyze):
     kind = find_detector("whistler")
     block = next(kind.simulate(0))
