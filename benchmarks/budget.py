@@ -27,6 +27,7 @@ from rounds import ROUNDS, row
 sys.path.append(str(Path(__file__).parents[1] / "tests/rigs"))
 from browser import chromium
 from fieldear import find_detector
+from fieldear.store.database import Database
 from fieldear.toolkit.broker import free_port
 from fieldear_hw.testing.station import RunningStation
 from fieldear_hw.virtual.network import VirtualVt
@@ -89,6 +90,10 @@ class Site(RunningStation):
             with contextlib.suppress(psutil.Error, OSError):
                 totals += sum(each.cpu_times()[:4]), wake_ups(each), each.io_counters().write_bytes
         return Usage(*totals, self._proxy.bytes + PACKET_BYTES * self._proxy.segments)
+
+    def stored_bytes(self):
+        with Database(self._database, read_only=True) as db:
+            return db.used_bytes()
 
     def by_name(self, measure):
         totals = Counter()
@@ -199,7 +204,12 @@ def written(stack, seconds):
     pythons = sys.executable, earlier.python()
     sites = [Site(stack, which, python) for which in TITLES for python in pythons]
     time.sleep(LEARNING_S)
-    mb = [mb_a_day(each.written_bytes) for each in rates(sites, seconds)]
+    before = [site.stored_bytes() for site in sites[::2]]
+    written_per_s = [each.written_bytes for each in rates(sites, seconds)]
+    # Only every few hours does a checkpoint copy our new pages from the log into the database.
+    for rate, site, stored in zip(written_per_s[::2], sites[::2], before, strict=True):
+        rate += (site.stored_bytes() - stored) / seconds
+    mb = [mb_a_day(each) for each in written_per_s]
     for title, own, other in zip(TITLES.values(), mb[::2], mb[1::2], strict=True):
         row(f"{title}: written to the card", own, earlier.COMMIT, other, "MB a day")
     return sites

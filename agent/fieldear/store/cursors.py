@@ -37,6 +37,8 @@ class Position:
 
     def encode(self) -> str:
         given = {name: value for name, value in vars(self).items() if value is not None}
+        if not self.recent:
+            del given["recent"]
         return json.dumps(given, separators=(",", ":"))
 
     @classmethod

@@ -7,6 +7,7 @@ quiet station commits once an hour, and in between writes a line to the journal.
 import contextlib
 import json
 import os
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -19,7 +20,9 @@ from fieldear.store.events import Store
 from fieldear.store.listening import Run
 from fieldear.store.measurements import Origin, StoredMeasurement
 
-JOURNAL = "deferred.jsonl"
+JOURNAL = "deferred.jsonl.gz"
+_GZIP = 31
+"""zlib's `wbits` for that format. Each line is compressed by itself."""
 
 
 class _Entry(NamedTuple):
@@ -113,7 +116,7 @@ class Deferred:
         entry = _Entry(_state(store), store.uptime_s, self.run, counts, positions, measurements)
         with open(os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o640), "wb") as file:  # noqa: PTH123
             file.seek(self._journal_bytes)
-            size = file.write(entry.encode())
+            size = file.write(zlib.compress(entry.encode(), wbits=_GZIP))
             file.flush()
             os.fdatasync(file)
         self._journal.append(entry)
@@ -151,8 +154,11 @@ def _put_measurements(store: Store, waiting: Sequence[StoredMeasurement], uptime
 
 
 def _read_journal(path: Path) -> Iterator[_Entry]:
-    """A line may be torn by a power cut, or be the tail of one that was written over."""
-    with contextlib.suppress(OSError), path.open("rb") as file:
-        for line in file:
-            with contextlib.suppress(ValueError, KeyError, TypeError):
+    """Up to a line that a power cut has torn, or the tail of one that was written over."""
+    with contextlib.suppress(OSError, zlib.error, ValueError, KeyError, TypeError):
+        rest = path.read_bytes()
+        while rest:
+            line = (reader := zlib.decompressobj(_GZIP)).decompress(rest)
+            if reader.eof:
                 yield _Entry.decode(line)
+            rest = reader.unused_data

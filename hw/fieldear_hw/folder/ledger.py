@@ -6,9 +6,9 @@ import os
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from fieldear import Place, SourceContext, SourceError
 from fieldear_hw.folder.watch import Stamp
@@ -60,6 +60,23 @@ class Entry(NamedTuple):
     is_open: bool = False
     """The detector went on into the next file, which owes the events of this one's end."""
 
+    def as_note(self, name: str) -> list[Any]:
+        """Without what goes without saying: a camera adds thousands a day, and each is written."""
+        fields = [*self]
+        for field, usual in (("first_digest", self.digest), ("item", name)):
+            if getattr(self, field) == usual:
+                fields[self._fields.index(field)] = None
+        for default in reversed(self._field_defaults.values()):
+            if fields[-1] != default:
+                break
+            fields.pop()
+        return fields
+
+    @classmethod
+    def from_note(cls, name: str, note: Sequence[Any]) -> Self:
+        size, modified_ns, digest, first_digest, item, *rest = note
+        return cls(size, modified_ns, digest, first_digest or digest, item or name, *rest)
+
     @property
     def stamp(self) -> Stamp:
         return Stamp(self.size, self.modified_ns)
@@ -85,7 +102,7 @@ class Ledger:
     def __init__(self, context: SourceContext) -> None:
         self._context = context
         notes = ((name, place.note) for name, place in context.places.items() if name.strip("."))
-        entries = {name: Entry(*note) for name, note in notes if note}
+        entries = {name: Entry.from_note(name, note) for name, note in notes if note}
         self._deaths: dict[str, int] = dict(context.places.get(_OPENING, Place()).note or {})
         self.entries = dict(sorted(entries.items(), key=lambda pair: pair[1].number))
         """The one that was read last comes last."""
@@ -124,7 +141,7 @@ class Ledger:
         latest = next(reversed(self.entries.values()), entry)
         self.entries.pop(name, None)
         self.entries[name] = entry = entry._replace(number=latest.number + 1)
-        self._context.note(name, entry, until)
+        self._context.note(name, entry.as_note(name), until)
 
     def prune(self, present: Collection[str]) -> None:
         """Call it only when files arrive: a folder that is not mounted looks empty too."""

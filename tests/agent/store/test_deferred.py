@@ -7,11 +7,12 @@ import pytest
 from clocks import SetClock
 from fieldear import Measurement
 from fieldear.config import StorageConfig
+from fieldear.delivery.listening import Listening
 from fieldear.store import DATABASE, Store
 from fieldear.store.counters import as_totals, read_counters
 from fieldear.store.cursors import Key, Position, Recent
 from fieldear.store.deferred import JOURNAL
-from fieldear.store.listening import Run
+from fieldear.store.listening import Hearing, Run
 from fieldear.store.measurements import SUMMARY, Origin, StoredMeasurement
 from fieldear.store.storage import Storage
 
@@ -101,10 +102,11 @@ def test_any_commit_voids_the_journal(quiet):
     assert minutes_kept(restart(quiet.cut_power())) == 25
 
 
-def test_a_torn_line_costs_only_itself(quiet):
+@pytest.mark.parametrize("tail", [b"", bytes(100), b"\xff" * 100], ids=["cut", "zeros", "ones"])
+def test_a_torn_line_costs_only_itself(quiet, tail):
     quiet.run(30)
     journal = quiet.cut_power() / JOURNAL
-    journal.write_bytes(journal.read_bytes()[:-100] + b"\xff" * 50 + bytes(50))
+    journal.write_bytes(journal.read_bytes()[:-100] + tail)
     assert minutes_kept(restart(journal.parent)) == 20
 
 
@@ -136,3 +138,23 @@ def test_the_journal_does_not_grow_past_an_hours_worth(quiet):
     size = (quiet.folder / "live" / JOURNAL).stat().st_size
     quiet.run(600)
     assert (quiet.folder / "live" / JOURNAL).stat().st_size < 1.2 * size
+
+
+@pytest.mark.parametrize(("deaf_at", "listened", "deaf"), [(99, 50, 0), (23, 23, 20), (5, 5, 40)])
+def test_the_record_of_listening_outlasts_a_power_cut_and_claims_no_deaf_minute(
+    quiet, deaf_at, listened, deaf
+):
+    quiet.clock.synced = lambda: True
+    listening = Listening(quiet.storage, quiet.clock)
+    listening.outage(wording=None)
+    for minute in range(53):
+        listening.note({"bang": Hearing.DEAF if minute >= deaf_at else Hearing.LISTENING})
+        quiet.storage.tend()
+        quiet.clock.advance(60)
+    listening.close(in_good_order=False)
+    minutes = dict.fromkeys(Hearing, 0)
+    with Store(restart(quiet.cut_power()) / DATABASE) as store:
+        for _, start, end, state in store.listening.between(0, 2e9):
+            minutes[state] += (end - start) / 60
+    assert minutes[Hearing.LISTENING] == listened
+    assert deaf <= minutes[Hearing.DEAF] <= deaf + 9 * bool(deaf)
