@@ -265,6 +265,8 @@ class Tracker:
         if not (due or memory or (cursor and (cursor.is_due or (save and cursor.has_unsaved)))):
             if cursor:
                 cursor.offer()
+            elif self._memory:
+                self._memory.offer()
             return
 
         def also(store: Store) -> None:

@@ -13,6 +13,7 @@ from fieldear.store.storage import COMMIT_EVERY_S, Storage
 
 BYTES_PER_S = 1.5
 """A memory of over 5 kB is saved less often, so that any takes about 130 kB a day."""
+OFFER_AHEAD_S = 30.0
 PROMPT_SAVES = 10
 """New words are saved at once this often in a row, and then only once in each interval."""
 
@@ -28,7 +29,7 @@ class MemoryKeeper:
         self._past = deque([Note(-math.inf, None)])
         """The earliest first. The last is the present."""
         self._saved: Memory | None = None
-        self._saved_hour, self._prompt_at, self._hurried = storage.hour, -math.inf, False
+        self._saved_hour, self._prompt_at, self._hurried = storage.hour(), -math.inf, False
 
     @property
     def learnt(self) -> list[str]:
@@ -75,6 +76,8 @@ class MemoryKeeper:
     def hurry(self) -> None:
         """The detector's process is ending."""
         self._hurried = True
+        if self._storage.withdraw(self):
+            self._saved = None
 
     @property
     def is_due(self) -> bool:
@@ -83,8 +86,14 @@ class MemoryKeeper:
         now, every_s = self._clock.monotonic(), self._every_s
         is_news = _words(self._now) != _words(self._saved) or not (self._now and self._saved)
         is_prompt = is_news and now >= self._prompt_at - PROMPT_SAVES * every_s
-        waited_s = (self._storage.hour - self._saved_hour) * COMMIT_EVERY_S
-        return is_prompt or self._hurried or waited_s >= every_s
+        return is_prompt or self._hurried or self._is_stale_in(self._storage.hour())
+
+    def offer(self) -> None:
+        """For a live source, which has no cursor to commit with it: join the hour's commit."""
+        hour = self._storage.hour(OFFER_AHEAD_S)
+        if self._now is not self._saved and self._is_stale_in(hour):
+            self._saved, self._saved_hour = self._now, hour
+            self._storage.offer_write(self, self.write)
 
     def write(self, store: Store) -> None:
         """Within the transaction that stores the events and the cursor. Then call `written`."""
@@ -93,8 +102,11 @@ class MemoryKeeper:
 
     def written(self) -> None:
         now = self._clock.monotonic()
-        self._saved, self._saved_hour, self._hurried = self._now, self._storage.hour, False
+        self._saved, self._saved_hour, self._hurried = self._now, self._storage.hour(), False
         self._prompt_at = max(self._prompt_at, now) + self._every_s
+
+    def _is_stale_in(self, hour: int) -> bool:
+        return (hour - self._saved_hour) * COMMIT_EVERY_S >= self._every_s
 
     @property
     def _now(self) -> Memory | None:

@@ -8,7 +8,7 @@ import contextlib
 import json
 import os
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -20,9 +20,9 @@ from fieldear.store.events import Store
 from fieldear.store.listening import Run
 from fieldear.store.measurements import Origin, StoredMeasurement
 
-JOURNAL = "deferred.jsonl.gz"
-_GZIP = 31
-"""zlib's `wbits` for that format. Each line is compressed by itself."""
+JOURNAL = "deferred.journal"
+_BLOCK_BYTES = 4_096
+"""Each line is compressed, and filled up to whole blocks, so that no write touches an earlier."""
 
 
 class _Entry(NamedTuple):
@@ -75,6 +75,8 @@ class Deferred:
         """The latest of each, stored or not."""
         self.offers: dict[object, Mapping[Key, Position]] = {}
         """Positions by their owner, who may still withdraw them."""
+        self.writes: dict[object, Callable[[Store], None]] = {}
+        """Likewise. These wait only briefly, and so stay out of the journal."""
         self.measurements: list[StoredMeasurement] = []
         self._stored_run: Run | None = None
         self._stored: dict[Key, Position] = {}
@@ -91,6 +93,8 @@ class Deferred:
         with transaction:
             for positions in self.offers.values():  # First, as the caller may have newer ones.
                 store.cursors.put(positions)
+            for write in self.writes.values():
+                write(store)
             yield
             run, positions, measurements = self.run, self.positions.copy(), self.measurements.copy()
             store.listening.put([run] if run and run != self._stored_run else [])
@@ -100,6 +104,7 @@ class Deferred:
                 store.save_uptime()
         del self.measurements[: len(measurements)]
         self.offers.clear()
+        self.writes.clear()
         self.start_again()
         if store.db.path:
             self._stored_run, self._stored = run, positions
@@ -114,13 +119,15 @@ class Deferred:
         positions = _changed(waiting, _merged(each.positions for each in self._journal))
         measurements = self.measurements[sum(len(each.measurements) for each in self._journal) :]
         entry = _Entry(_state(store), store.uptime_s, self.run, counts, positions, measurements)
+        line = zlib.compress(entry.encode())
+        line += bytes(-len(line) % _BLOCK_BYTES)
         with open(os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o640), "wb") as file:  # noqa: PTH123
             file.seek(self._journal_bytes)
-            size = file.write(zlib.compress(entry.encode(), wbits=_GZIP))
+            file.write(line)
             file.flush()
             os.fdatasync(file)
         self._journal.append(entry)
-        self._journal_bytes += size
+        self._journal_bytes += len(line)
 
     def recover(self, store: Store) -> None:
         """Store what the last run left in the journal, unless that run did so itself."""
@@ -158,7 +165,7 @@ def _read_journal(path: Path) -> Iterator[_Entry]:
     with contextlib.suppress(OSError, zlib.error, ValueError, KeyError, TypeError):
         rest = path.read_bytes()
         while rest:
-            line = (reader := zlib.decompressobj(_GZIP)).decompress(rest)
+            line = (reader := zlib.decompressobj()).decompress(rest)
             if reader.eof:
                 yield _Entry.decode(line)
-            rest = reader.unused_data
+            rest = reader.unused_data.lstrip(b"\0")

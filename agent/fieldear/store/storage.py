@@ -121,10 +121,9 @@ class Storage:
         """The clock that ages count in. It goes on while the memory stands in."""
         return self._monotonic() - self._uptime_zero
 
-    @property
-    def hour(self) -> int:
-        """Of this run. What is saved hourly is saved as this changes, so the card wakes once."""
-        return int((self._monotonic() - self._began) // COMMIT_EVERY_S)
+    def hour(self, ahead_s: float = 0) -> int:
+        """Of this run. A quiet station commits as it changes."""
+        return int((self._monotonic() + ahead_s - self._began) // COMMIT_EVERY_S)
 
     def read(self, work: Callable[[Store], T]) -> T:
         """On the file, or else on the store in memory."""
@@ -141,7 +140,7 @@ class Storage:
             transaction = self.counters.saved_with(store.db)
             with self._deferred.stored_with(store, transaction, self.uptime_s):
                 result = work(store)
-                if (hour := self.hour) != self._saved_hour:
+                if (hour := self.hour()) != self._saved_hour:
                     store.save_uptime()
             self._saved_hour, self._done_at["journal"] = hour, self._monotonic()
             if store.db.path:
@@ -171,10 +170,18 @@ class Storage:
         with self._lock:
             self._deferred.offers[owner] = positions
 
+    def offer_write(self, owner: object, write: Callable[[Store], None]) -> None:
+        """For the next commit, unless its owner withdraws it. A power cut before that loses it."""
+        with self._lock:
+            self._deferred.writes[owner] = write
+
     def withdraw(self, owner: object) -> bool:
         """Whether its offer was still waiting for a commit."""
         with self._lock:
-            return self._deferred.offers.pop(owner, None) is not None
+            deferred = self._deferred
+            return any(
+                each.pop(owner, None) is not None for each in (deferred.offers, deferred.writes)
+            )
 
     def find(self, work: Callable[[Store], T | None]) -> T | None:
         """Like `read`, but what the memory lacks is looked for in the file."""
@@ -370,7 +377,7 @@ class Storage:
         has_losses = any(name.is_loss for name in self.counters.unsaved)
         if (
             (has_losses and self._is_due("losses", LOSSES_EVERY_S))
-            or self.hour != self._saved_hour
+            or self.hour() != self._saved_hour
             or len(self._deferred.measurements) > MAX_DEFERRED
         ):
             self.write(Store.save_uptime)

@@ -138,6 +138,35 @@ def test_it_is_written_at_once_and_then_seldom(tmp_path, ballast, new_words, mos
     assert most - 2 <= len(times) <= most
 
 
+@pytest.mark.parametrize(("then", "kept"), [("commit", 2), ("stop", 2), ("forget", None)])
+def test_a_live_sources_memory_joins_the_hours_commit(tmp_path, then, kept):
+    def stored():
+        return storage.read(lambda store: store.memories.get("tally", "sensor"))
+
+    clock = SteppedClock()
+    clock.now = 0.0
+    with contextlib.closing(Storage(tmp_path, StorageConfig(), clock.monotonic)) as storage:
+        storage.write(lambda store: store.memories.put("tally", "sensor", memory_of(1)))
+        keeper = MemoryKeeper("tally", "sensor", storage, clock)
+        keeper.load()
+        keeper.take([Note(0, memory_of(2))])
+        for clock.now in (3_000.0, 3_590.0):
+            keeper.offer()
+            storage.tend()
+        assert (stored(), keeper.is_due) == (memory_of(1), False)
+        if then == "forget":
+            keeper.forget()
+        if then != "commit":
+            keeper.hurry()
+            if keeper.is_due:
+                storage.write(keeper.write)
+            assert keeper.load() == (kept and memory_of(kept))
+        clock.now = 3_601.0
+        assert not keeper.is_due
+        storage.tend()
+        assert stored() == (kept and memory_of(kept))
+
+
 def test_it_moves_with_a_store_from_memory_or_from_a_damaged_file(tmp_path):
     with Store(tmp_path / "old.db") as old, Store(None) as stand_in, Store(None) as new:
         for table in "ab":

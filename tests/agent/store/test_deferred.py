@@ -106,7 +106,7 @@ def test_any_commit_voids_the_journal(quiet):
 def test_a_torn_line_costs_only_itself(quiet, tail):
     quiet.run(30)
     journal = quiet.cut_power() / JOURNAL
-    journal.write_bytes(journal.read_bytes()[:-100] + tail)
+    journal.write_bytes(journal.read_bytes().rstrip(b"\0")[:-100] + tail)
     assert minutes_kept(restart(journal.parent)) == 20
 
 
