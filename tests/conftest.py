@@ -1,9 +1,22 @@
+import itertools
 import os
 from pathlib import Path
 
 import pytest
 
 from services import Service
+
+
+def pytest_collection_modifyitems(config, items):
+    """Each worker begins with its share of the long tests, so that none is left with them last."""
+    workers = getattr(config, "workerinput", {}).get("workercount", 1)
+    long = [item for item in items if item.get_closest_marker("timeout")]
+    others = (item for item in items.copy() if not item.get_closest_marker("timeout"))
+    size, ordered = len(items) // workers + 1, []
+    for worker in range(workers):
+        share = long[worker::workers]
+        ordered += [*share, *itertools.islice(others, max(0, size - len(share)))]
+    items[:] = [*ordered, *others]
 
 
 @pytest.fixture(scope="session")
