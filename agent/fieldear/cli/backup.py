@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
+from fieldear.api.errors import FieldearError
 from fieldear.cli.options import ConfigFile
 from fieldear.config import DEFAULT_PATH, load_data_dir
-from fieldear.control import Daemon, NotRunningError
+from fieldear.control import Daemon
 from fieldear.runtime.data_dir import keep_files_private
 from fieldear.store.backup import back_up
 
@@ -23,6 +24,6 @@ def backup(
     """
     keep_files_private()
     data_dir = load_data_dir(config)
-    with contextlib.suppress(NotRunningError):
+    with contextlib.suppress(FieldearError):  # A station that is stopped or hangs is copied too.
         Daemon(data_dir).save()
     print(f"{back_up(data_dir, to)} events are backed up in {to}")

@@ -45,7 +45,7 @@ class _Entry(NamedTuple):
             "positions": [(key, each.encode()) for key, each in self.positions.items()],
             "measurements": [(each.origin, asdict(each.measurement)) for each in self.measurements],
         }
-        return json.dumps(plain, separators=(",", ":")).encode() + b"\n"
+        return json.dumps(plain, separators=(",", ":"), default=float).encode()
 
     @classmethod
     def decode(cls, line: bytes) -> Self:

@@ -76,6 +76,15 @@ def test_a_backup_that_would_not_fit_is_refused(make_station, live_bangs, tmp_pa
         assert not list(disk.path.iterdir())
 
 
+def test_a_station_that_hangs_is_backed_up_all_the_same(start_station, live_bangs, tmp_path):
+    station = start_station(live_bangs)
+    station.wait_for_status(found(1))
+    station.process.send_signal(signal.SIGSTOP)
+    done = station.cli("backup", str(tmp_path / "copy"))
+    station.process.send_signal(signal.SIGCONT)
+    assert (done.returncode, (tmp_path / "copy/events.db").exists()) == (0, True)
+
+
 def test_on_a_read_only_disk_it_alerts_says_why_and_reads_no_file_again(
     make_station, mosquitto, subscribe, tmp_path
 ):

@@ -4,6 +4,8 @@ import signal
 import pytest
 
 from bangs import bang_file
+from fieldear.store import Store
+from fieldear.store.counters import read_counters
 from fieldear.toolkit.station import station_health
 from fieldear_hw.testing import wait_until
 
@@ -106,6 +108,15 @@ class Flood(Source):
 def fieldear_sources():
     return [Flood]
 """
+
+
+def test_a_source_may_count_with_numpys_numbers(start_station):
+    counting = FLOOD.replace("noise = ", "self.context.count('runs', np.int64(2)); noise = ")
+    station = start_station({"type": "flood"}, ["bang"], {"flood.py": counting})
+    station.wait_for_status(lambda now: now["sources"]["sensor"]["counts"].get("runs") == 2, 10)
+    assert station.stop() == 0
+    with Store.existing(station.data_dir) as store:
+        assert read_counters(store.db)["sources.sensor", "runs", False] == 2
 
 
 def test_a_live_source_drops_for_a_slow_detector_alone_and_says_so_until_it_has_caught_up(

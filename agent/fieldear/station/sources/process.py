@@ -143,7 +143,7 @@ class _Context(SourceContext):
         if self.constant and not problem:
             problem = "the input is constant: check the sensor and its cable"
         with self._sending:
-            counts, details = dict(self.counts), plain_details(self.details)
+            counts, details = plain_details(self.counts), plain_details(self.details)
             report = Report(counts, frozenset(self._losses), details, problem)
             if report != self._reported or even_if_unchanged:
                 self._reported, self._reported_at = report, time.monotonic()
