@@ -113,7 +113,8 @@ class Sender(contextlib.AbstractContextManager):
 
     def __exit__(self, *exception):
         self._client.disconnect()
-        self._client.loop_stop()
+        with contextlib.suppress(AttributeError):  # paho's, if its thread ends at that moment.
+            self._client.loop_stop()
 
     def publish(self, name, payload, retain=False):
         self._client.publish(name, payload, qos=1, retain=retain).wait_for_publish(30)

@@ -1,5 +1,6 @@
 """Collects what a broker delivers."""
 
+import contextlib
 import json
 import threading
 from collections.abc import Callable
@@ -72,7 +73,8 @@ class Subscriber:
 
     def __exit__(self, *_: object) -> None:
         self._client.disconnect()
-        self._client.loop_stop()
+        with contextlib.suppress(AttributeError):  # paho's, if its thread ends at that moment.
+            self._client.loop_stop()
 
     def _wait(
         self, read: Callable[..., list[Json]], noun: str, count: int, timeout_s: float, fields: Json
