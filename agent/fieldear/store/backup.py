@@ -11,6 +11,7 @@ from typing import NamedTuple
 from fieldear.api.errors import FieldearError
 from fieldear.store.clips import delete_clip_file
 from fieldear.store.database import DATABASE, MB
+from fieldear.store.deferred import JOURNAL
 from fieldear.store.events import Store
 from fieldear.store.retention import margin_bytes
 
@@ -33,6 +34,7 @@ def back_up(data_dir: Path, to: Path, companion: Companion | None = None) -> int
     if to.resolve().is_relative_to(data_dir.resolve()):
         raise FieldearError(f"{to} is inside the data_dir: name a folder elsewhere")
     others = [file for name in FOLDERS for file in (data_dir / name).rglob("*") if file.is_file()]
+    others += data_dir.glob(JOURNAL)
     with Store.existing(data_dir) as store:
         size = store.db.used_bytes() + store.db.free_bytes() + sum(store.clips.paths().values())
         size += companion.size if companion else 0

@@ -100,8 +100,7 @@ class Deferred:
             store.listening.put([run] if run and run != self._stored_run else [])
             store.cursors.put(_changed(positions, self._stored))
             _put_measurements(store, measurements, uptime_s)
-            if self._journal:
-                store.save_uptime()
+            store.save_uptime()  # Always, so that no journal fits a copy from before this commit.
         del self.measurements[: len(measurements)]
         self.offers.clear()
         self.writes.clear()

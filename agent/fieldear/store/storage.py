@@ -140,9 +140,7 @@ class Storage:
             transaction = self.counters.saved_with(store.db)
             with self._deferred.stored_with(store, transaction, self.uptime_s):
                 result = work(store)
-                if (hour := self.hour()) != self._saved_hour:
-                    store.save_uptime()
-            self._saved_hour, self._done_at["journal"] = hour, self._monotonic()
+            self._saved_hour, self._done_at["journal"] = self.hour(), self._monotonic()
             if store.db.path:
                 self._witness.note(store)
             return result

@@ -9,6 +9,7 @@ from fieldear import Measurement
 from fieldear.config import StorageConfig
 from fieldear.delivery.listening import Listening
 from fieldear.store import DATABASE, Store
+from fieldear.store.backup import back_up
 from fieldear.store.counters import as_totals, read_counters
 from fieldear.store.cursors import Key, Position, Recent
 from fieldear.store.deferred import JOURNAL
@@ -116,6 +117,21 @@ def test_a_journal_is_nothing_to_another_store(quiet):
     for file in data_dir.glob(f"{DATABASE}*"):
         file.unlink()
     assert minutes_kept(restart(data_dir)) == 0
+
+
+def test_a_journal_is_nothing_to_a_copy_that_lacks_a_commit(quiet):
+    older = quiet.cut_power()
+    quiet.run(5)
+    quiet.storage.put_notes({"told": 1})
+    quiet.run(20)
+    shutil.copy(quiet.folder / "live" / JOURNAL, older)
+    assert minutes_kept(restart(older)) == 0
+
+
+def test_a_backup_after_a_power_cut_has_what_the_journal_held(quiet):
+    quiet.run(30)
+    back_up(quiet.cut_power(), copy := quiet.folder / "backup")
+    assert minutes_kept(restart(copy)) == 30
 
 
 def test_if_the_journal_cannot_be_written_the_store_commits(quiet):
