@@ -3,19 +3,36 @@
 import asyncio
 import contextlib
 import logging
+import random
 import socket
 import subprocess
 import sys
+from collections import deque
 from collections.abc import Iterator
 
 from fieldear.api.errors import FieldearError
 
+_PORTS = range(20_000, 32_768)
+"""Below those that Linux gives to clients, one of which could take a stopped server's port."""
+_CLAIMS_KEPT = 100
+_claims: deque[socket.socket] = deque()
+"""Each holds a name that tells all processes that a port has been given out."""
+
 
 def free_port() -> int:
-    """A loopback port that nothing listens on just now."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A loopback port that nothing listens on, and that stays free while its server restarts."""
+    for port in random.SystemRandom().sample(_PORTS, 200):
+        with contextlib.suppress(OSError), contextlib.ExitStack() as on_failure:
+            claim = on_failure.enter_context(socket.socket(socket.AF_UNIX))
+            claim.bind(f"\0fieldear-port-{port}")
+            with socket.socket() as probe:
+                probe.bind(("127.0.0.1", port))
+            on_failure.pop_all()
+            _claims.append(claim)
+            if len(_claims) > _CLAIMS_KEPT:
+                _claims.popleft().close()
+            return port
+    raise FieldearError("no port is free on 127.0.0.1")
 
 
 @contextlib.contextmanager
