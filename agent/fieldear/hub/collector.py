@@ -108,7 +108,7 @@ class Collector(Service):
             # One filter goes in each packet, as AWS IoT takes at most eight.
             for each in self._topics:
                 link.subscribe(each, each)
-            began = turned_at = tended_at = idle_at = busy_at = self._clock.monotonic()
+            began = turned_at = tended_at = busy_at = self._clock.monotonic()
             while not self.stopping.is_set():
                 self.beat()
                 link.probe()
@@ -121,10 +121,12 @@ class Collector(Service):
                     link.acknowledge()
                 now = self._clock.monotonic()
                 self._note_hearing(link, now - turned_at)
-                turned_at, idle_at = now, now if len(batch) < BATCH else idle_at
-                self._behind_since = None if idle_at == now else idle_at
-                busy_at = now if batch or link.in_flight else busy_at
-                if now - busy_at > CAUGHT_UP_AFTER_S or idle_at - began > LONGEST_RUSH_S:
+                if keeps_up := len(batch) < BATCH:
+                    self._behind_since = None
+                elif self._behind_since is None:
+                    self._behind_since = turned_at
+                turned_at, busy_at = now, now if batch or link.in_flight else busy_at
+                if now - busy_at > CAUGHT_UP_AFTER_S or (keeps_up and now - began > LONGEST_RUSH_S):
                     fleet.is_catching_up = False
                 if not link.in_flight and now - tended_at > TEND_EVERY_S:
                     tended_at = now
