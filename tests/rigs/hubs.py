@@ -21,6 +21,7 @@ from fieldear.hub.report import fleet_report, read_health
 from fieldear.pipeline.message import encode, topic
 from fieldear.toolkit.broker import free_port
 from fieldear_hw.testing import wait_until
+from fieldear_hw.testing.subscriber import hang_up
 from fieldear_hw.toml import as_toml
 from stored import fields
 
@@ -112,9 +113,7 @@ class Sender(contextlib.AbstractContextManager):
         self._client.loop_start()
 
     def __exit__(self, *exception):
-        self._client.disconnect()
-        with contextlib.suppress(AttributeError):  # paho's, if its thread ends at that moment.
-            self._client.loop_stop()
+        hang_up(self._client)
 
     def publish(self, name, payload, retain=False):
         self._client.publish(name, payload, qos=1, retain=retain).wait_for_publish(30)

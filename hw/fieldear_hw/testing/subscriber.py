@@ -72,9 +72,7 @@ class Subscriber:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._client.disconnect()
-        with contextlib.suppress(AttributeError):  # paho's, if its thread ends at that moment.
-            self._client.loop_stop()
+        hang_up(self._client)
 
     def _wait(
         self, read: Callable[..., list[Json]], noun: str, count: int, timeout_s: float, fields: Json
@@ -88,3 +86,10 @@ class Subscriber:
 
     def _subscribe(self, topic: str) -> None:
         self._client.subscribe(topic, qos=1)
+
+
+def hang_up(client: Client) -> None:
+    """Disconnect a client that runs in a thread of its own, and wait for that to end."""
+    client.disconnect()
+    with contextlib.suppress(AttributeError):  # paho's, if its thread ends at that moment.
+        client.loop_stop()
