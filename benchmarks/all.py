@@ -2,7 +2,7 @@
 
     FIELDEAR_DATA=... python benchmarks/all.py
 
-It takes an hour and a half, and wants the machine to itself. Remarks go to stderr.
+It takes two and a half hours, and wants the machine to itself. Remarks go to stderr.
 """
 
 import subprocess
@@ -13,7 +13,7 @@ import earlier
 from rounds import HEADER
 
 IN_BYTES = "budget.py written"
-"""It takes over an hour, and other work changes nothing in it, so it runs beside the next ones."""
+"""It takes two hours, and other work changes nothing in it, so it runs beside the next ones."""
 IN_PROCESSOR_TIME = (
     "budget.py all",
     "budget.py hail",

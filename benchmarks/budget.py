@@ -4,7 +4,7 @@
 
 The three run at the same time, each on virtual devices of its own, which are read through the real
 drivers. The devices' own cost is left out. `all` goes on with the page open, and then in a storm.
-`written` counts what both kinds of station write to the card, which takes 70 minutes.
+`written` counts what both kinds of station write to the card, which takes 130 minutes.
 """
 
 import argparse
@@ -28,6 +28,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests/rigs"))
 from browser import chromium
 from fieldear import find_detector
 from fieldear.store.database import Database
+from fieldear.store.storage import COMMIT_EVERY_S
 from fieldear.toolkit.broker import free_port
 from fieldear_hw.testing.station import RunningStation
 from fieldear_hw.virtual.network import VirtualVt
@@ -38,8 +39,8 @@ from links import ConfiguredMosquitto, Proxy, make_certificates, tls_listener
 WARM_UP_S = 170
 """Until either fieldear holds all the sound that it keeps."""
 QUIET_S = 600
-LEARNING_S, CYCLE_S = 600, 3_600
-"""At first a station saves each thing that it learns. Later its writes repeat each hour."""
+LEARNING_S = 600
+"""At first a station saves each thing that it learns. Later its writes repeat with each commit."""
 BUSY_S = 60
 """How long it is measured with the page open, and in a storm."""
 SETTLE_S = 15
@@ -268,7 +269,7 @@ def main():
     which, seconds = vars(parser.parse_args()).values()
     with contextlib.ExitStack() as stack:
         if which == "written":
-            sites = written(stack, seconds or CYCLE_S)
+            sites = written(stack, seconds or COMMIT_EVERY_S)
         else:
             sites = costs(stack, which, seconds or QUIET_S)
         for site in sites:

@@ -12,7 +12,7 @@ from fieldear.store import Store
 from fieldear.store.storage import COMMIT_EVERY_S, Storage
 
 BYTES_PER_S = 1.5
-"""A memory of over 5 kB is saved less often, so that any takes about 130 kB a day."""
+"""A memory of over 10 kB is saved less often, so that any takes about 130 kB a day."""
 OFFER_AHEAD_S = 30.0
 PROMPT_SAVES = 10
 """New words are saved at once this often in a row, and then only once in each interval."""
@@ -29,7 +29,7 @@ class MemoryKeeper:
         self._past = deque([Note(-math.inf, None)])
         """The earliest first. The last is the present."""
         self._saved: Memory | None = None
-        self._saved_hour, self._prompt_at, self._hurried = storage.hour(), -math.inf, False
+        self._saved_period, self._prompt_at, self._hurried = storage.period(), -math.inf, False
 
     @property
     def learnt(self) -> list[str]:
@@ -86,13 +86,13 @@ class MemoryKeeper:
         now, every_s = self._clock.monotonic(), self._every_s
         is_news = _words(self._now) != _words(self._saved) or not (self._now and self._saved)
         is_prompt = is_news and now >= self._prompt_at - PROMPT_SAVES * every_s
-        return is_prompt or self._hurried or self._is_stale_in(self._storage.hour())
+        return is_prompt or self._hurried or self._is_stale_in(self._storage.period())
 
     def offer(self) -> None:
-        """For a live source, which has no cursor to commit with it: join the hour's commit."""
-        hour = self._storage.hour(OFFER_AHEAD_S)
-        if self._now is not self._saved and self._is_stale_in(hour):
-            self._saved, self._saved_hour = self._now, hour
+        """For a live source, which has no cursor to commit with it: join the period's commit."""
+        period = self._storage.period(OFFER_AHEAD_S)
+        if self._now is not self._saved and self._is_stale_in(period):
+            self._saved, self._saved_period = self._now, period
             self._storage.offer_write(self, self.write)
 
     def write(self, store: Store) -> None:
@@ -102,11 +102,11 @@ class MemoryKeeper:
 
     def written(self) -> None:
         now = self._clock.monotonic()
-        self._saved, self._saved_hour, self._hurried = self._now, self._storage.hour(), False
+        self._saved, self._saved_period, self._hurried = self._now, self._storage.period(), False
         self._prompt_at = max(self._prompt_at, now) + self._every_s
 
-    def _is_stale_in(self, hour: int) -> bool:
-        return (hour - self._saved_hour) * COMMIT_EVERY_S >= self._every_s
+    def _is_stale_in(self, period: int) -> bool:
+        return (period - self._saved_period) * COMMIT_EVERY_S >= self._every_s
 
     @property
     def _now(self) -> Memory | None:

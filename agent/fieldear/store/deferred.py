@@ -1,7 +1,7 @@
 """What is not worth a commit of its own, and the journal that keeps it through a power cut.
 
 A commit rewrites a page of each table and each series that it touches, which is some 80 kB. So a
-quiet station commits once an hour, and in between writes a line to the journal.
+quiet station commits every two hours, and in between writes a line to the journal.
 """
 
 import contextlib
@@ -23,6 +23,14 @@ from fieldear.store.measurements import Origin, StoredMeasurement
 JOURNAL = "deferred.journal"
 _BLOCK_BYTES = 4_096
 """Each line is compressed, and filled up to whole blocks, so that no write touches an earlier."""
+
+
+class Offer(NamedTuple):
+    """What waits for a commit, and what its owner may withdraw until then."""
+
+    positions: Mapping[Key, Position]
+    write: Callable[[Store], None] | None = None
+    """It waits only briefly, and so stays out of the journal."""
 
 
 class _Entry(NamedTuple):
@@ -73,10 +81,8 @@ class Deferred:
         self.run: Run | None = None
         self.positions: dict[Key, Position] = {}
         """The latest of each, stored or not."""
-        self.offers: dict[object, Mapping[Key, Position]] = {}
-        """Positions by their owner, who may still withdraw them."""
-        self.writes: dict[object, Callable[[Store], None]] = {}
-        """Likewise. These wait only briefly, and so stay out of the journal."""
+        self.offers: dict[object, Offer] = {}
+        """By their owners."""
         self.measurements: list[StoredMeasurement] = []
         self._stored_run: Run | None = None
         self._stored: dict[Key, Position] = {}
@@ -91,10 +97,10 @@ class Deferred:
     ) -> Iterator[None]:
         """The transaction, which also stores all that waits."""
         with transaction:
-            for positions in self.offers.values():  # First, as the caller may have newer ones.
-                store.cursors.put(positions)
-            for write in self.writes.values():
-                write(store)
+            for offer in self.offers.values():  # First, as the caller may have newer ones.
+                store.cursors.put(offer.positions)
+                if offer.write:
+                    offer.write(store)
             yield
             run, positions, measurements = self.run, self.positions.copy(), self.measurements.copy()
             store.listening.put([run] if run and run != self._stored_run else [])
@@ -103,7 +109,6 @@ class Deferred:
             store.save_uptime()  # Always, so that no journal fits a copy from before this commit.
         del self.measurements[: len(measurements)]
         self.offers.clear()
-        self.writes.clear()
         self.start_again()
         if store.db.path:
             self._stored_run, self._stored = run, positions
@@ -114,7 +119,8 @@ class Deferred:
 
     def write_journal(self, store: Store, counts: Amounts) -> None:
         """Raises `OSError`. It writes over void lines, as a new file would cost more than they."""
-        waiting = _merged([*self.offers.values(), _changed(self.positions.copy(), self._stored)])
+        offered = (offer.positions for offer in self.offers.values())
+        waiting = _merged([*offered, _changed(self.positions.copy(), self._stored)])
         positions = _changed(waiting, _merged(each.positions for each in self._journal))
         measurements = self.measurements[sum(len(each.measurements) for each in self._journal) :]
         entry = _Entry(_state(store), store.uptime_s, self.run, counts, positions, measurements)

@@ -29,7 +29,7 @@ from fieldear.store.clips import FOLDER, ClipFile, ClipPart, delete_clip_file
 from fieldear.store.counters import STORE, Counters, read_counters
 from fieldear.store.cursors import Key, Position
 from fieldear.store.database import DATABASE, MB, is_damage, primary_code
-from fieldear.store.deferred import Deferred
+from fieldear.store.deferred import Deferred, Offer
 from fieldear.store.events import Store
 from fieldear.store.listening import ListeningRecord, Run
 from fieldear.store.measurement_retention import MeasurementRetention
@@ -52,7 +52,7 @@ CACHE_BYTES = 2**18
 """Enough for a commit's pages. The kernel caches the file too, and can give that up."""
 STAND_IN_BYTES = 32 * MB
 """Some 20,000 events."""
-MAX_DEFERRED = 100
+MAX_DEFERRED = 200
 BORROWED = 500
 """So many of the file's undelivered messages wait in the memory at a time, for each destination."""
 CHECKED_BYTES = 64 * MB
@@ -62,7 +62,7 @@ DELETION_SHOWN_S = 60
 RETRY_S = (2, 30)
 """Before the next try to return to the disk: at first, and once it has failed for a minute."""
 KEEP_AGES_EVERY_S = 60
-COMMIT_EVERY_S = 3_600
+COMMIT_EVERY_S = 7_200
 """A quiet station commits this often, with all that has been deferred."""
 JOURNAL_EVERY_S = 600
 """A power cut loses this much of what has been deferred."""
@@ -96,7 +96,7 @@ class Storage:
         self._used_bytes: int | None = None
         self._tidied_for: object = None
         self._deferred = Deferred(data_dir)
-        self._began, self._saved_hour = monotonic(), -1
+        self._began, self._saved_period = monotonic(), -1
 
         self._reader: Store | None = None
         """The file, for reading while the memory stands in. It also keeps the log's room."""
@@ -121,8 +121,8 @@ class Storage:
         """The clock that ages count in. It goes on while the memory stands in."""
         return self._monotonic() - self._uptime_zero
 
-    def hour(self, ahead_s: float = 0) -> int:
-        """Of this run. A quiet station commits as it changes."""
+    def period(self, ahead_s: float = 0) -> int:
+        """How often COMMIT_EVERY_S has passed in this run. A quiet station commits as it rises."""
         return int((self._monotonic() + ahead_s - self._began) // COMMIT_EVERY_S)
 
     def read(self, work: Callable[[Store], T]) -> T:
@@ -140,7 +140,7 @@ class Storage:
             transaction = self.counters.saved_with(store.db)
             with self._deferred.stored_with(store, transaction, self.uptime_s):
                 result = work(store)
-            self._saved_hour, self._done_at["journal"] = self.hour(), self._monotonic()
+            self._saved_period, self._done_at["journal"] = self.period(), self._monotonic()
             if store.db.path:
                 self._witness.note(store)
             return result
@@ -159,27 +159,28 @@ class Storage:
     def defer_run(self, run: Run) -> None:
         self._deferred.run = run
 
+    def commit(self) -> None:
+        """Store all that has been deferred."""
+        self.write(lambda _: None)
+
     def commit_soon(self) -> None:
-        """With the next `tend`, and not at the hour's end."""
-        self._saved_hour = -1
+        """With the next `tend`, and not at the period's end."""
+        self._saved_period = -1
 
     def offer(self, owner: object, positions: Mapping[Key, Position]) -> None:
         """Defer them, unless their owner withdraws them."""
         with self._lock:
-            self._deferred.offers[owner] = positions
+            self._deferred.offers[owner] = Offer(positions)
 
     def offer_write(self, owner: object, write: Callable[[Store], None]) -> None:
         """For the next commit, unless its owner withdraws it. A power cut before that loses it."""
         with self._lock:
-            self._deferred.writes[owner] = write
+            self._deferred.offers[owner] = Offer({}, write)
 
     def withdraw(self, owner: object) -> bool:
         """Whether its offer was still waiting for a commit."""
         with self._lock:
-            deferred = self._deferred
-            return any(
-                each.pop(owner, None) is not None for each in (deferred.offers, deferred.writes)
-            )
+            return self._deferred.offers.pop(owner, None) is not None
 
     def find(self, work: Callable[[Store], T | None]) -> T | None:
         """Like `read`, but what the memory lacks is looked for in the file."""
@@ -333,7 +334,7 @@ class Storage:
     def close(self) -> None:
         """Call it once `tend` has stopped."""
         with contextlib.suppress(sqlite3.Error):
-            self.write(Store.save_uptime)
+            self.commit()
         if not self.on_disk:
             self._try_disk()
         with self._lock:
@@ -375,16 +376,16 @@ class Storage:
         has_losses = any(name.is_loss for name in self.counters.unsaved)
         if (
             (has_losses and self._is_due("losses", LOSSES_EVERY_S))
-            or self.hour() != self._saved_hour
+            or self.period() != self._saved_period
             or len(self._deferred.measurements) > MAX_DEFERRED
         ):
-            self.write(Store.save_uptime)
+            self.commit()
         elif self._is_due("journal", JOURNAL_EVERY_S):
             try:
                 with self.disk() as store:
                     self._deferred.write_journal(store, self.counters.unsaved)
             except OSError:  # As on a full disk, where the database still has its reserve.
-                self.write(Store.save_uptime)
+                self.commit()
 
     def _keep_reserve(self) -> None:
         disk = shutil.disk_usage(self.data_dir)

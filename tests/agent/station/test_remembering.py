@@ -120,7 +120,7 @@ def memory_of(heard, ballast=0):
 
 
 @pytest.mark.parametrize(
-    ("ballast", "new_words", "most"), [(0, False, 25), (60_000, False, 2), (0, True, 35)]
+    ("ballast", "new_words", "most"), [(0, False, 13), (60_000, False, 2), (0, True, 23)]
 )
 def test_it_is_written_at_once_and_then_seldom(tmp_path, ballast, new_words, most):
     clock, times = SteppedClock(), []
@@ -134,12 +134,12 @@ def test_it_is_written_at_once_and_then_seldom(tmp_path, ballast, new_words, mos
                 storage.write(keeper.write)
                 keeper.written()
                 times.append(minute)
-    assert times[:2] == ([0, 1] if new_words else [0, 720] if ballast else [0, 60])
+    assert times[:2] == ([0, 1] if new_words else [0, 720] if ballast else [0, 120])
     assert most - 2 <= len(times) <= most
 
 
 @pytest.mark.parametrize(("then", "kept"), [("commit", 2), ("stop", 2), ("forget", None)])
-def test_a_live_sources_memory_joins_the_hours_commit(tmp_path, then, kept):
+def test_a_live_sources_memory_joins_the_periods_commit(tmp_path, then, kept):
     def stored():
         return storage.read(lambda store: store.memories.get("tally", "sensor"))
 
@@ -150,7 +150,7 @@ def test_a_live_sources_memory_joins_the_hours_commit(tmp_path, then, kept):
         keeper = MemoryKeeper("tally", "sensor", storage, clock)
         keeper.load()
         keeper.take([Note(0, memory_of(2))])
-        for clock.now in (3_000.0, 3_590.0):
+        for clock.now in (6_600.0, 7_190.0):
             keeper.offer()
             storage.tend()
         assert (stored(), keeper.is_due) == (memory_of(1), False)
@@ -161,7 +161,7 @@ def test_a_live_sources_memory_joins_the_hours_commit(tmp_path, then, kept):
             if keeper.is_due:
                 storage.write(keeper.write)
             assert keeper.load() == (kept and memory_of(kept))
-        clock.now = 3_601.0
+        clock.now = 7_201.0
         assert not keeper.is_due
         storage.tend()
         assert stored() == (kept and memory_of(kept))

@@ -83,11 +83,11 @@ def quiet(tmp_path):
         yield station
 
 
-def test_a_quiet_store_commits_hourly_and_a_power_cut_loses_under_ten_minutes(quiet):
-    for minutes in range(5, 140, 5):
+def test_a_quiet_store_commits_every_two_hours_and_a_power_cut_loses_under_ten_minutes(quiet):
+    for minutes in range(5, 260, 5):
         quiet.run(5)
         data_dir = quiet.cut_power()
-        assert minutes_kept(data_dir) == minutes // 60 * 60
+        assert minutes_kept(data_dir) == minutes // 120 * 120
         assert minutes_kept(restart(data_dir)) == minutes // 10 * 10
         shutil.rmtree(data_dir)
 
@@ -149,8 +149,8 @@ def test_nothing_counts_twice_when_the_store_leaves_the_disk_and_returns(quiet):
     assert minutes_kept(restart(quiet.cut_power())) == 25
 
 
-def test_the_journal_does_not_grow_past_an_hours_worth(quiet):
-    quiet.run(60)
+def test_the_journal_does_not_grow_past_two_hours_worth(quiet):
+    quiet.run(120)
     size = (quiet.folder / "live" / JOURNAL).stat().st_size
     quiet.run(600)
     assert (quiet.folder / "live" / JOURNAL).stat().st_size < 1.2 * size

@@ -368,7 +368,7 @@ def locked(storage):
     """Another program holds the write lock, and the memory stands in."""
     with contextlib.closing(sqlite3.connect(storage.data_dir / DATABASE)) as db:
         db.execute("BEGIN IMMEDIATE")
-        storage.write(Store.save_uptime)
+        storage.commit()
         assert not storage.on_disk
         yield
 
@@ -486,15 +486,15 @@ def test_progress_without_events_costs_no_commit_and_never_replaces_a_later_plac
 
         read("a.wav", 1)
         assert cursor.stored("inbox", "a.wav").until is None
-        storage.write(Store.save_uptime)
+        storage.commit()
         assert cursor.stored("inbox", "a.wav").until == 1
         read("b.wav", 2)
         cursor.advance(3)
         storage.write(cursor.write)
         cursor.written()
-        storage.write(Store.save_uptime)
+        storage.commit()
         assert cursor.stored("inbox", "b.wav").until == 3
         read("c.wav", 4)
-        clock.advance(3_600)
+        clock.advance(7_200)
         storage.tend()
         assert cursor.stored("inbox", "c.wav").until == 4
