@@ -8,6 +8,8 @@ import threading
 import numpy as np
 import obspy
 
+from fieldear.toolkit.broker import free_port
+
 
 class SeedLinkServer:
     """SeedLink 3 on loopback, written from the protocol's description. ObsPy makes its records.
@@ -17,7 +19,7 @@ class SeedLinkServer:
     """
 
     def __init__(self):
-        self.port, self.commands = 0, []
+        self.port, self.commands = free_port(), []
         self.ring, self._connections = [], []
         """(station, the time at which it ends, record)"""
         self._listener = None
@@ -35,7 +37,6 @@ class SeedLinkServer:
 
     def start(self):
         self._listener = socket.create_server(("127.0.0.1", self.port))
-        self.port = self._listener.getsockname()[1]
         threading.Thread(target=self._accept, args=[self._listener], daemon=True).start()
 
     def stop(self):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fieldear import Array, Block, FieldearError
+from fieldear.toolkit.broker import free_port
 from fieldear_hw.network import boom
 from fieldear_hw.network.address import LOOPBACK
 from fieldear_hw.virtual.device import Outlet, VirtualDevice
@@ -24,7 +25,7 @@ class VirtualVt(VirtualDevice):
         self, rate_hz: float = 48_000, channels: int = 1, speed: float = 1, port: int = 0
     ) -> None:
         super().__init__(rate_hz, channels, noise=0.0001, speed=speed)
-        self.port = port
+        self.port = port or free_port()
         self._like = Block(np.empty((channels, 0)), 0, rate_hz)
         self._outlet: Outlet | None = None
 
@@ -45,7 +46,6 @@ class VirtualVt(VirtualDevice):
         except OSError as error:
             raise FieldearError(f"cannot listen on port {self.port}: {error.strerror}") from None
         self._server.setblocking(False)
-        self.port = self._server.getsockname()[1]
 
     def _detach(self) -> None:
         self._server.close()

@@ -21,6 +21,7 @@ from fieldear import (
     find_events,
     open_recording,
 )
+from fieldear.toolkit.broker import free_port
 from fieldear.toolkit.playback import split
 from fieldear_hw.testing import wait_until
 from fieldear_hw.vt import wire
@@ -29,11 +30,6 @@ from pulse import Pulse
 
 START = 1_700_000_000
 SENT = Block(np.arange(600).reshape(2, 300), START, 100, ("n", "e"), "counts")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def call(port):
