@@ -136,16 +136,34 @@ class Deferred:
 
     def recover(self, store: Store) -> None:
         """Store what the last run left in the journal, unless that run did so itself."""
-        if entries := [each for each in self._left_behind if each.follows == _state(store)]:
-            last = entries[-1]
+        if entries := self._left_after(_state(store)):
             with store.db.transaction():
-                for each in entries:
-                    store.cursors.put(each.positions)
-                    _put_measurements(store, each.measurements, each.uptime_s)
-                store.listening.put([last.run] if last.run else [])
-                add_to_counters(store.db, last.counts)
-                store.save_uptime(at_least_s=last.uptime_s)
+                store.cursors.put(_merged(each.positions for each in entries))
+                _put_record(store, entries)
+                store.save_uptime(at_least_s=entries[-1].uptime_s)
         self._left_behind = []
+
+    def salvage(self, store: Store) -> None:
+        """The same for a new store, as the last one was too damaged to take it.
+
+        Positions stay out, as reading a source again finds the events that were lost. So does the
+        uptime, which would make all that has been salvaged look old.
+        """
+        if self._left_behind:
+            with store.db.transaction():
+                _put_record(store, self._left_after(self._left_behind[0].follows))
+        self._left_behind = []
+
+    def _left_after(self, state: tuple[str, float]) -> list[_Entry]:
+        return [each for each in self._left_behind if each.follows == state]
+
+
+def _put_record(store: Store, entries: Sequence[_Entry]) -> None:
+    for each in entries:
+        _put_measurements(store, each.measurements, each.uptime_s)
+    last = entries[-1]
+    store.listening.put([last.run] if last.run else [])
+    add_to_counters(store.db, last.counts)
 
 
 def _state(store: Store) -> tuple[str, float]:

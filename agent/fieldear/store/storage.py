@@ -548,7 +548,8 @@ class Storage:
         with contextlib.ExitStack() as on_failure:
             store = on_failure.enter_context(self._open())
             store.db.cache_at_most(CACHE_BYTES)
-            self._deferred.recover(store)
+            if not (damaged := sorted(self.data_dir.glob(f"{_RECOVERING}-*"))):
+                self._deferred.recover(store)
             # This also proves that it can be written.
             store.save_uptime(at_least_s=self.uptime_s if store.id == self._file_id else 0)
             if store.db.used_bytes() < CHECKED_BYTES:
@@ -556,7 +557,7 @@ class Storage:
             store.db.hold_log(self._log_bytes())
             if not store.db.is_new and not self._witness.vouches_for(store):
                 store.close_stream()
-            for folder in sorted(self.data_dir.glob(f"{_RECOVERING}-*")):
+            for folder in damaged:
                 self._salvage(folder, store)
             if self._deleted:
                 self._succeed(self._deleted, store)
@@ -565,6 +566,7 @@ class Storage:
 
     def _salvage(self, folder: Path, store: Store) -> None:
         count = salvage(folder / DATABASE, store, self.data_dir)
+        self._deferred.salvage(store)
         kept = folder.rename(folder.with_name(folder.name.replace(_RECOVERING, "damaged", 1)))
         what = f"the database was damaged and is kept in {kept.name}; {count} events recovered"
         self._incident = self._monotonic() + DAMAGE_SHOWN_S, what

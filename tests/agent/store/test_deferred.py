@@ -1,5 +1,6 @@
 import contextlib
 import shutil
+import sqlite3
 from dataclasses import replace
 
 import pytest
@@ -126,6 +127,29 @@ def test_a_journal_is_nothing_to_a_copy_that_lacks_a_commit(quiet):
     quiet.run(20)
     shutil.copy(quiet.folder / "live" / JOURNAL, older)
     assert minutes_kept(restart(older)) == 0
+
+
+@pytest.mark.parametrize(
+    ("table", "steps"), [("sqlite_schema", 6), ("measurements", 6), ("cursors", 30), ("events", 30)]
+)
+def test_the_journal_outlasts_a_damaged_database(quiet, table, steps):
+    """Six steps are in the journal, and the 24 before them in the database."""
+    quiet.run(150)
+    data_dir = quiet.cut_power()
+    with contextlib.closing(sqlite3.connect(data_dir / DATABASE)) as db:
+        (size,) = db.execute("PRAGMA page_size").fetchone()
+        roots = dict(db.execute("SELECT name, rootpage FROM sqlite_schema"), sqlite_schema=1)
+    with (data_dir / DATABASE).open("r+b") as file:
+        file.seek((roots[table] - 1) * size)
+        file.write(b"\xff" * size)
+    with Store(restart(restart(data_dir)) / DATABASE) as store:
+        ends = [each.measurement.end for each in store.measurements.between(meter=SUMMARY)]
+        assert ends == [300 * step for step in range(31 - steps, 31)]
+        assert store.listening.last_run().length_s == 9_000
+        assert store.saved_uptime_s == 0
+        totals = as_totals(read_counters(store.db), only_losses=False)
+    assert totals["store"] == {"damaged_databases": 1}
+    assert totals["sources.sky"] == {"files": 6 if table == "sqlite_schema" else 30}
 
 
 def test_a_backup_after_a_power_cut_has_what_the_journal_held(quiet):
