@@ -6,11 +6,13 @@ Waking a process costs more than their arithmetic, and a card prefers few large 
 import contextlib
 import math
 from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 from fieldear.api.blocks import Block
 from fieldear.pipeline.archiving import WRITE_EVERY_S
 from fieldear.runtime.child import Child
+from fieldear.runtime.heap import release_free_memory
 from fieldear.station.clips import weight
 from fieldear.station.consumers.runner import ConsumerRunner, Life
 from fieldear.station.events import NoRoomError
@@ -25,6 +27,12 @@ class Batch(NamedTuple):
     blocks: Sequence[Block]
     finish: bool
     """After these blocks, give up what is pending."""
+
+
+def next_batch(connection: Connection) -> Batch:
+    """For the process. It would otherwise keep for good all the memory that it once needed."""
+    release_free_memory()
+    return connection.recv()
 
 
 class BatchLife(Life):

@@ -13,7 +13,7 @@ from fieldear.pipeline.metering import Metering
 from fieldear.pipeline.vetting import remarks
 from fieldear.runtime.child import START_TIMEOUT_S, Child
 from fieldear.runtime.plan import Spec
-from fieldear.station.consumers.batches import Batch, BatchLife
+from fieldear.station.consumers.batches import Batch, BatchLife, next_batch
 from fieldear.station.consumers.runner import IDLE_AFTER_S, ConsumerRunner
 from fieldear.station.inbox import Barrier, Delivery
 from fieldear.station.timebase import Timebase
@@ -38,7 +38,7 @@ def run_meter(connection: Connection, spec: Spec) -> None:
     while True:
         said = map(remarks, (metering.meter.notices(), metering.meter.faults()))
         connection.send(Done(found, metering.intervals, metering.open_until, *said))
-        batch: Batch = connection.recv()
+        batch = next_batch(connection)
         found = [each for block in batch.blocks for each in metering.feed(block)]
         found += metering.finish() if batch.finish else ()
 

@@ -11,7 +11,7 @@ from fieldear.api.recorder import RecorderContext
 from fieldear.pipeline.archiving import Archiving
 from fieldear.pipeline.vetting import remarks
 from fieldear.runtime.plan import Spec
-from fieldear.station.consumers.batches import Batch
+from fieldear.station.consumers.batches import Batch, next_batch
 from fieldear.store.disks import DiskError, Room, check_folder
 
 _READ_ONLY = "; for the service, add it to ReadWritePaths (docs/record.md)"
@@ -71,7 +71,7 @@ def run_recorder(connection: Connection, spec: Spec, briefing: Briefing) -> None
     kind, settings = type(built), built.settings
     archiving = Archiving(built, may_repeat=briefing.may_repeat)
     while True:
-        recorder, batch = archiving.recorder, connection.recv()
+        recorder, batch = archiving.recorder, next_batch(connection)
         trouble, room = _write(batch, archiving, context, briefing)
         if trouble:  # What it remembers of its files may no longer be true.
             archiving = Archiving(kind(settings, context), may_repeat=briefing.may_repeat)
