@@ -13,7 +13,7 @@ import earlier
 from rounds import HEADER
 
 IN_BYTES = "budget.py written"
-"""It takes two hours, and other work changes nothing in it, so it runs beside the next ones."""
+"""It takes two hours, so it runs beside the next ones, which write little."""
 IN_PROCESSOR_TIME = (
     "budget.py all",
     "budget.py hail",
