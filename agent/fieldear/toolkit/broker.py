@@ -25,8 +25,9 @@ def free_port() -> int:
         with contextlib.suppress(OSError), contextlib.ExitStack() as on_failure:
             claim = on_failure.enter_context(socket.socket(socket.AF_UNIX))
             claim.bind(f"\0fieldear-port-{port}")
-            with socket.socket() as probe:
-                probe.bind(("127.0.0.1", port))
+            for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
+                with socket.socket(type=kind) as probe:
+                    probe.bind(("127.0.0.1", port))
             on_failure.pop_all()
             _claims.append(claim)
             if len(_claims) > _CLAIMS_KEPT:

@@ -84,7 +84,7 @@ class VirtualBoom(VirtualDevice):
     def __init__(self, rate_hz: float = 100, speed: float = 1, port: int = 0) -> None:
         super().__init__(rate_hz, 1, BOOM_NOISE_COUNTS, speed)
         self._tick_samples = boom.PACKET_SAMPLES
-        self.port = port or _free_udp_port()
+        self.port = port or free_port()
 
     @property
     def config(self) -> dict[str, Any]:
@@ -107,9 +107,3 @@ class VirtualBoom(VirtualDevice):
     def _send_raw(self, data: bytes) -> None:
         for at in range(0, len(data), boom.MAX_DATAGRAM_BYTES):
             self._socket.sendto(data[at : at + boom.MAX_DATAGRAM_BYTES], (LOOPBACK, self.port))
-
-
-def _free_udp_port() -> int:
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
-        probe.bind((LOOPBACK, 0))
-        return probe.getsockname()[1]

@@ -23,11 +23,19 @@ def test_another_process_is_not_given_the_same_port():
     assert "no port is free" in other.stderr
 
 
-def test_a_port_in_use_is_passed_over(monkeypatch):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        monkeypatch.setattr(broker, "_PORTS", [server.getsockname()[1]] * 200)
+@pytest.mark.parametrize("kind", [socket.SOCK_STREAM, socket.SOCK_DGRAM])
+def test_a_port_in_use_is_passed_over(monkeypatch, kind):
+    monkeypatch.setattr(broker, "_claims", [])
+    busy, spare = free_port(), free_port()
+    for claim in broker._claims:
+        claim.close()
+    monkeypatch.setattr(broker, "_PORTS", [busy] * 199 + [spare])
+    with socket.socket(type=kind) as server:
+        server.bind(("127.0.0.1", busy))
+        assert free_port() == spare
         with pytest.raises(FieldearError, match="no port is free"):
             free_port()
+    broker._claims.pop().close()
 
 
 def test_a_long_suite_does_not_run_out_of_descriptors():

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fieldear import FieldearError, SourceError
+from fieldear.toolkit.broker import free_port
 from fieldear_hw.network import boom
 from fieldear_hw.network.address import Address
 from fieldear_hw.network.boom import BoomSource
@@ -25,9 +26,7 @@ def datagram(number, channel="HDF"):
 
 def hear(datagrams, count, **options):
     """The first `count` blocks and the context. A datagram may come with its sender's address."""
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
-        probe.bind(("127.0.0.1", 0))
-        address = probe.getsockname()
+    address = ("127.0.0.1", free_port())
     source = BoomSource(BoomSource.Settings.parse({"listen": address[1], **options}))
 
     def send(data, host="127.0.0.1"):
